@@ -1,0 +1,109 @@
+"""The options that ``run`` and ``eval`` share, and the detectors and device that they describe."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import torchsal
+
+if TYPE_CHECKING:
+    import torch
+
+_WORDS = {"true": True, "false": False, "none": None}
+
+_OPTIONS = (
+    click.option(
+        "--set",
+        "assignments",
+        multiple=True,
+        metavar="[METHOD.]KEY=VALUE",
+        help="A detector's setting, such as num_components=11. May be repeated.",
+    ),
+    click.option(
+        "--blur",
+        type=click.FloatRange(0, 1),
+        default=0.0,
+        metavar="SIGMA",
+        help="Blur the maps; SIGMA is a share of the longer side, such as 0.04.",
+    ),
+    click.option("--center-prior", is_flag=True, help="Multiply the maps by a centred Gaussian."),
+    click.option("--device", help="cpu, cuda, cuda:1, ...  [default: a GPU if there is one]"),
+    click.option(
+        "--batch-size",
+        type=click.IntRange(min=1),
+        help="Images computed at once.  [default: by device]",
+    ),
+    click.option(
+        "--workers",
+        type=click.IntRange(min=0),
+        help="Threads that work on files.  [default: one a core]",
+    ),
+)
+
+
+def detector_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add ``assignments``, ``blur``, ``center_prior``, ``device``, ``batch_size`` and ``workers``."""
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+def parse_settings(methods: Sequence[str], assignments: Sequence[str]) -> dict[str, dict[str, Any]]:
+    """Each method's keyword arguments, from ``--set``. One that names a method beats one for all."""
+    common: dict[str, Any] = {}
+    own: dict[str, dict[str, Any]] = {method: {} for method in methods}
+    for assignment in assignments:
+        target, equals, value = assignment.partition("=")
+        method, _, key = target.rpartition(".")
+        if not equals or not key:
+            raise click.UsageError(f"--set takes [METHOD.]KEY=VALUE, got {assignment!r}")
+        if method and method not in own:
+            raise click.UsageError(f"--set {assignment}: {method!r} is not among the methods in -m")
+        (own[method] if method else common)[key] = _parse_value(value)
+    return {method: common | settings for method, settings in own.items()}
+
+
+def _parse_value(text: str) -> Any:
+    """A Python literal such as ``11`` or ``30,20,10``; anything else is a string."""
+    try:
+        return ast.literal_eval(text)
+    except (ValueError, SyntaxError):
+        return _WORDS.get(text.lower(), text)
+
+
+def build_detector(
+    method: str, settings: dict[str, Any], blur: float, center_prior: bool
+) -> torch.nn.Module:
+    """The named detector, followed by the blur and the centre prior if they are asked for."""
+    import torch
+
+    try:
+        stages = [torchsal.create(method, **settings)]
+        if blur:
+            stages.append(torchsal.Blur(blur))
+    except (TypeError, ValueError, ImportError) as error:
+        raise click.UsageError(f"{method}: {error}") from error
+    if center_prior:
+        stages.append(torchsal.CenterPrior())
+    return torch.nn.Sequential(*stages)
+
+
+def choose_device(requested: str | None) -> torch.device:
+    """This rank's device for ``--device``, once it has shown that it works."""
+    import torch
+
+    from torchsal.distributed import local_device
+
+    try:
+        device = local_device(requested)
+        torch.zeros(1, device=device).cpu()
+    except (RuntimeError, AssertionError, ImportError) as error:
+        reason = str(error).splitlines()[0]
+        raise click.UsageError(f"cannot use the device {requested or 'cuda'!r}: {reason}") from error
+    if device.type == "cuda":
+        torch.cuda.set_device(device)
+    return device
