@@ -1,0 +1,1 @@
+"""One file a method, on the contract in `base`; `registry` names them."""

@@ -1,0 +1,126 @@
+"""The contract that every detector keeps."""
+
+from collections.abc import Sequence
+from typing import ClassVar, TypedDict, get_args, overload
+
+import torch
+from torch import Tensor, nn
+
+from torchsal.detectors import settings
+from torchsal.detectors.inputs import check_layout, check_values, to_unit_range
+from torchsal.ops.dispatch import Backend
+from torchsal.ops.maps import stretch
+from torchsal.ops.resample import fit, resize
+
+# Above float32 rounding, and below one step of a 16-bit image.
+_FEATURELESS = 5e-6
+
+
+class Common(TypedDict, total=False):
+    """The keywords that every detector takes; see `Detector`."""
+
+    max_size: int | None
+    mean: float | Sequence[float] | None
+    std: float | Sequence[float] | None
+    normalize: bool
+    check_range: bool
+    backend: Backend
+
+
+class Detector(nn.Module):
+    """Maps (..., 3 or 1, H, W) images to (..., 1, H, W) saliency in [0, 1], each image alone.
+
+    Images are RGB or grey, uint8 or floating point in [0, 1]. Maps are float32, or float64 for
+    float64 images. A list of images gives a list of maps. A subclass implements `score`.
+
+    Args:
+        max_size: A longer image is shrunk to this for the computation. `None` keeps it whole.
+        mean, std: A normalisation that floating-point images went through, to be undone.
+        normalize: Stretch each map to [0, 1]. `False` returns the method's own scores.
+        check_range: Refuse floats that cannot be an image in [0, 1]. Waits for the device.
+        backend: "auto" uses the Numba and Triton kernels; "torch" uses plain torch only.
+    """
+
+    #: "gradients", "compile" (as one graph), "export", and "flat": zeros on a featureless image.
+    capabilities: ClassVar[frozenset[str]] = frozenset({"gradients", "compile", "export", "flat"})
+
+    #: Input pixels that go through `score` at once, which bounds its memory.
+    cpu_chunk_pixels: ClassVar[int] = 2**20
+    gpu_chunk_pixels: ClassVar[int] = 2**24
+
+    def __init__(
+        self,
+        *,
+        max_size: int | None = 768,
+        mean: float | Sequence[float] | None = None,
+        std: float | Sequence[float] | None = None,
+        normalize: bool = True,
+        check_range: bool = True,
+        backend: Backend = "auto",
+    ) -> None:
+        super().__init__()
+        self.max_size = None if max_size is None else settings.integer("max_size", max_size)
+        # Plain numbers, not buffers: they add no state and a parent's `half()` cannot round them.
+        self.mean = (
+            None if mean is None else settings.several("mean", mean, settings.finite, (1, 3))
+        )
+        self.std = None if std is None else settings.several("std", std, settings.positive, (1, 3))
+        self.normalize = settings.flag("normalize", normalize)
+        self.check_range = settings.flag("check_range", check_range)
+        self.backend = settings.choice("backend", backend, get_args(Backend))
+
+    def score(self, images: Tensor) -> Tensor:
+        """(B, 1, h, w) scores for (B, 3, H, W) float RGB in [0, 1]; they are resized to H×W."""
+        raise NotImplementedError
+
+    @overload
+    def forward(self, images: Tensor) -> Tensor: ...
+
+    @overload
+    def forward(self, images: Sequence[Tensor]) -> list[Tensor]: ...
+
+    def forward(self, images: Tensor | Sequence[Tensor]) -> Tensor | list[Tensor]:
+        is_list = isinstance(images, list | tuple)
+        batches = [check_layout(batch) for batch in (images if is_list else [images])]
+        if self.check_range and not torch.compiler.is_compiling():
+            check_values(batches, self.mean, self.std)
+        maps = [self._maps(batch) for batch in batches]
+        return maps if is_list else maps[0]
+
+    def extra_repr(self) -> str:
+        public = (item for item in vars(self).items() if not item[0].startswith("_"))
+        return ", ".join(f"{name}={value!r}" for name, value in public if name != "training")
+
+    def _maps(self, images: Tensor) -> Tensor:
+        shape = (*images.shape[:-3], 1, *images.shape[-2:])
+        dtype = torch.float64 if images.dtype == torch.float64 else torch.float32
+        if images.numel() == 0:
+            return images.new_empty(shape, dtype=dtype)
+        images = images.reshape(-1, *images.shape[-3:])
+        with torch.autocast(images.device.type, enabled=False):
+            chunks = self._chunks(images)
+            if len(chunks) == 1:
+                return self._chunk_maps(images, dtype).view(shape)
+            maps, done = images.new_empty((len(images), *shape[-3:]), dtype=dtype), 0
+            for chunk in chunks:
+                maps[done : done + len(chunk)] = self._chunk_maps(chunk, dtype)
+                done += len(chunk)
+        return maps.view(shape)
+
+    def _chunks(self, images: Tensor) -> Sequence[Tensor]:
+        if torch.compiler.is_compiling():
+            return [images]
+        budget = self.cpu_chunk_pixels if images.device.type == "cpu" else self.gpu_chunk_pixels
+        most = max(1, budget // (images.shape[-2] * images.shape[-1]))
+        return images.tensor_split(-(-len(images) // most))
+
+    def _chunk_maps(self, images: Tensor, dtype: torch.dtype) -> Tensor:
+        size = images.shape[-2:]
+        images, contrast = to_unit_range(images, dtype, self.mean, self.std, self.backend)
+        if self.max_size is not None and max(size) > self.max_size:
+            images = resize(images, fit(size, self.max_size))
+        scores = self.score(images.expand(-1, 3, -1, -1))
+        if "flat" in self.capabilities:
+            scores = torch.where(contrast.view(-1, 1, 1, 1) > _FEATURELESS, scores, 0)
+        maps = resize(scores, size)
+        return stretch(maps, backend=self.backend) if self.normalize else maps.contiguous()

@@ -1,0 +1,98 @@
+"""Checking what a detector is given, and bringing it to floats in [0, 1]."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from torchsal.ops.dispatch import Backend, block_length
+from torchsal.ops.maps import extremes
+
+Channels = tuple[float, ...] | None
+
+# Augmentations leave strays near [0, 1]; many values further out are another convention.
+_LOW, _HIGH, _STRAY_SHARE = -0.25, 1.25, 0.1
+
+
+def check_layout(images: Any) -> Tensor:
+    """`images`, if it is a uint8 or float tensor of shape (..., 3 or 1, H, W)."""
+    if not isinstance(images, Tensor):
+        kind = f"{type(images).__module__}.{type(images).__qualname__}"
+        raise TypeError(
+            f"expected a torch.Tensor of shape (..., 3, H, W) or a list of them, got {kind}. "
+            "Pass torchsal.io.read_image(path), or convert a PIL image or an (H, W, 3) array "
+            "with torch.from_numpy(numpy.array(image)).permute(2, 0, 1)"
+        )
+    if images.dtype != torch.uint8 and not images.is_floating_point():
+        raise TypeError(f"expected uint8, or floating point in [0, 1], got {images.dtype}")
+    if images.ndim < 3 or images.shape[-3] not in (1, 3):
+        last = images.ndim >= 3 and images.shape[-1] in (1, 3, 4)
+        advice = ". Its channels seem to be last: pass images.movedim(-1, -3)" if last else ""
+        raise ValueError(
+            "expected channels first, (..., 3, H, W) for RGB or (..., 1, H, W) for grey, "
+            f"got shape {tuple(images.shape)}{advice}"
+        )
+    if 0 in images.shape[-2:]:
+        raise ValueError(f"an image needs at least one pixel, got shape {tuple(images.shape)}")
+    return images
+
+
+def check_values(batches: Sequence[Tensor], mean: Channels, std: Channels) -> None:
+    """Refuse floats that are not finite, or that are clearly not meant to lie in [0, 1]."""
+    floats = [batch.detach() for batch in batches if batch.is_floating_point() and batch.numel()]
+    if not floats:
+        return
+    bounds = [
+        _denormalize(extremes(batch, backend="torch").double(), mean, std).aminmax()
+        for batch in floats
+    ]
+    # The one wait for the device, unless there are strays to count.
+    ranges = torch.stack([torch.stack(pair).to(floats[0].device) for pair in bounds]).tolist()
+    for batch, (low, high) in zip(floats, ranges, strict=True):
+        if not math.isfinite(high - low):
+            raise ValueError("the images hold values that are not finite (NaN or infinity)")
+        if (low < _LOW or high > _HIGH) and _worst_stray_share(batch, mean, std) > _STRAY_SHARE:
+            raise ValueError(
+                f"floating-point images must lie in [0, 1], got values from {low:.3g} to "
+                f"{high:.3g}. {_likely_cause(low, high, mean or std)}"
+            )
+
+
+def _worst_stray_share(batch: Tensor, mean: Channels, std: Channels) -> float:
+    def share(images: Tensor) -> Tensor:
+        images = _denormalize(images.float(), mean, std)
+        return ((images < _LOW) | (images > _HIGH)).float().mean((1, 2, 3)).max()
+
+    images = batch.reshape(-1, *batch.shape[-3:])
+    chunks = images.split(block_length(images[0].numel(), images))
+    return torch.stack([share(chunk) for chunk in chunks]).max().item()
+
+
+def _likely_cause(low: float, high: float, normalization: Channels) -> str:
+    if normalization:
+        return "That is after undoing mean= and std=: check that they are the pipeline's own"
+    if low >= _LOW and high > 3:
+        return "They look like 0..255 values: divide by 255, or pass uint8"
+    return "They look normalised: give the detector the pipeline's mean= and std="
+
+
+def to_unit_range(
+    images: Tensor, dtype: torch.dtype, mean: Channels, std: Channels, backend: Backend
+) -> tuple[Tensor, Tensor]:
+    """(B, C, H, W) images in [0, 1], and the (B,) spatial range of each one's widest channel."""
+    if images.dtype == torch.uint8:
+        images = images.to(dtype, memory_format=torch.contiguous_format).div_(255)
+    else:
+        images = _denormalize(images.to(dtype).contiguous(), mean, std).nan_to_num().clamp(0, 1)
+    low, high = extremes(images.detach(), backend=backend).unbind(-1)
+    return images, (high - low).flatten(1).amax(1)
+
+
+def _denormalize(images: Tensor, mean: Channels, std: Channels) -> Tensor:
+    if mean is None and std is None:
+        return images
+    channels = images.expand(*images.shape[:-3], 3, -1, -1).unbind(-3)
+    steps = zip(channels, (std or (1.0,)) * 3, (mean or (0.0,)) * 3, strict=False)
+    return torch.stack([channel * scale + shift for channel, scale, shift in steps], -3)

@@ -1,0 +1,96 @@
+"""Scharfenberger, Jain, Wong and Fieguth, "Image saliency detection via multi-scale statistical
+non-redundancy modeling"."""
+
+from collections.abc import Iterator, Sequence
+from typing import Unpack, get_args
+
+import torch
+from torch import Tensor
+
+from torchsal.detectors import settings
+from torchsal.detectors.base import Common, Detector
+from torchsal.ops.color import rgb_to_lab
+from torchsal.ops.density import non_redundancy, sample_positions
+from torchsal.ops.maps import emphasized_sum
+from torchsal.ops.resample import resize
+from torchsal.ops.wavelets import Bands, filter_bank, wavelet_bands
+
+# A band whose scores span less is not stretched in full, so an empty chroma channel adds nothing.
+_LEAST_RANGE = 0.01
+
+
+class NonRedundancy(Detector):
+    """Multi-scale statistical non-redundancy of wavelet sub-bands (Scharfenberger et al.).
+
+    A pixel is salient when its neighbourhood is unlikely to be a noisy copy of those sampled across
+    the image. `Detector` describes the input, the output and the common keywords.
+
+    Args:
+        levels: The depth of the wavelet transform, at most 12.
+        num_samples: How many neighbourhoods stand for the image.
+        wavelet: Any discrete wavelet that PyWavelets names.
+        window: The odd side of a neighbourhood, in pixels.
+        sigma: The width of the Gaussian, in CIELab units.
+        bands: Which sub-bands of each level count: "approximation", "detail" or "all".
+        channel_weights: The weights of L, a and b.
+        decimated: Halve the bands at each level: the paper's weaker variant.
+        seed: Places the samples.
+
+    Example:
+        >>> NonRedundancy()(torch.rand(2, 3, 120, 160)).shape
+        torch.Size([2, 1, 120, 160])
+    """
+
+    def __init__(
+        self,
+        levels: int = 3,
+        num_samples: int = 300,
+        wavelet: str = "haar",
+        window: int = 3,
+        sigma: float = 90.0,
+        bands: Bands = "approximation",
+        channel_weights: Sequence[float] = (1, 1, 1),
+        decimated: bool = False,
+        seed: int = 0,
+        **common: Unpack[Common],
+    ) -> None:
+        super().__init__(**common)
+        self.levels = settings.integer("levels", levels, high=12)
+        self.num_samples = settings.integer("num_samples", num_samples)
+        self.wavelet = wavelet
+        self.window = settings.integer("window", window)
+        if window % 2 == 0:
+            raise ValueError(f"window must be odd, got {window!r}")
+        self.sigma = settings.positive("sigma", sigma)
+        self.bands = settings.choice("bands", bands, get_args(Bands))
+        weights = settings.several("channel_weights", channel_weights, settings.finite, (3,))
+        if min(weights) < 0 or max(weights) == 0:
+            raise ValueError(
+                f"channel_weights must be at least 0 and not all 0, got {channel_weights!r}"
+            )
+        self.channel_weights = weights
+        self.decimated = settings.flag("decimated", decimated)
+        self.seed = settings.integer("seed", seed, low=0)
+        self._bank = filter_bank(str(wavelet), self.levels, self.decimated)
+
+    def score(self, images: Tensor) -> Tensor:
+        # Eq. 5, and the weighted mean over the channels.
+        count = self.levels * {"approximation": 1, "detail": 3, "all": 4}[self.bands]
+        weights = tuple(
+            weight / sum(self.channel_weights) / count for weight in self.channel_weights
+        )
+        total = torch.zeros_like(images[:, :1])
+        for band in self.band_scores(images):
+            total += emphasized_sum(band, weights, _LEAST_RANGE, backend=self.backend)
+        return total
+
+    def band_scores(self, images: Tensor) -> Iterator[Tensor]:
+        """Eqs. 1 to 4: S(i|q) of L, a and b in each sub-band, for (B, 3, H, W) RGB in [0, 1]."""
+        lab = rgb_to_lab(images, backend=self.backend)
+        for band in wavelet_bands(lab, self._bank, self.bands, backend=self.backend):
+            positions = self._positions(*band.shape[-2:], band.device)
+            scores = non_redundancy(band, positions, self.window, self.sigma, backend=self.backend)
+            yield resize(scores, images.shape[-2:])
+
+    def _positions(self, height: int, width: int, device: torch.device) -> Tensor:
+        return sample_positions(height, width, self.num_samples, self.seed, device)

@@ -1,0 +1,94 @@
+"""Zhou, Jin and Yang, "Multiscale saliency detection using principle component analysis"."""
+
+import math
+from collections.abc import Sequence
+from typing import Literal, Unpack
+
+import torch
+from torch import Tensor
+
+from torchsal.detectors import settings
+from torchsal.detectors.base import Common, Detector
+from torchsal.ops.color import rgb_to_ycbcr
+from torchsal.ops.nearest import nearest_sum
+from torchsal.ops.patches import centered_patches, grid_positions
+from torchsal.ops.pca import principal_features
+from torchsal.ops.resample import paint_patches
+
+_LEAST_PATCHES_A_SIDE = 4
+_MOST_SHRUNK_PATCHES = 4096
+
+
+class MultiscalePCA(Detector):
+    """Multiscale PCA patch dissimilarity (Zhou, Jin and Yang).
+
+    A patch is salient when even the patches most like it differ from it in the image's leading
+    principal components. `Detector` describes the input, the output and the common keywords.
+
+    Args:
+        patch_sizes: The side of the patches at each scale, in pixels.
+        num_components: The paper takes 4 for objects and 11 for fixations.
+        num_neighbors: How many of the most similar patches count.
+        whiten: Give every component unit norm, as the paper does, and not its singular value.
+        interpolation: "nearest" paints each patch flat, as the paper does.
+
+    Example:
+        >>> MultiscalePCA()(torch.rand(2, 3, 120, 160)).shape
+        torch.Size([2, 1, 120, 160])
+    """
+
+    def __init__(
+        self,
+        patch_sizes: Sequence[int] = (30, 20, 10),
+        num_components: int = 4,
+        num_neighbors: int = 100,
+        whiten: bool = True,
+        interpolation: Literal["bilinear", "nearest"] = "bilinear",
+        **common: Unpack[Common],
+    ) -> None:
+        super().__init__(**common)
+        self.patch_sizes = settings.several("patch_sizes", patch_sizes, settings.integer)
+        self.num_components = settings.integer("num_components", num_components)
+        self.num_neighbors = settings.integer("num_neighbors", num_neighbors)
+        self.whiten = settings.flag("whiten", whiten)
+        self.interpolation = settings.choice(
+            "interpolation", interpolation, ("bilinear", "nearest")
+        )
+
+    def score(self, images: Tensor) -> Tensor:
+        height, width = images.shape[-2:]
+        planes = rgb_to_ycbcr(images, backend=self.backend)
+        sizes = fitted_patch_sizes(self.patch_sizes, height, width)
+        # Eq. 5: the mean over the scales.
+        grids = [self._patch_saliency(planes, size) / len(sizes) for size in sizes]
+        return paint_patches(
+            grids, sizes, (height, width), self.interpolation, backend=self.backend
+        )
+
+    def _patch_saliency(self, planes: Tensor, size: int) -> Tensor:
+        """(B, 1, rows, columns): the saliency of each patch at one scale."""
+        height, width = planes.shape[-2:]
+        rows, columns = height // size, width // size
+        patches = centered_patches(planes, size, backend=self.backend)
+        features = principal_features(
+            patches, self.num_components, whiten=self.whiten, backend=self.backend
+        )
+        # Eqs. 1 and 2. One more than K, since a patch is its own nearest neighbour, at 0.
+        positions = grid_positions(rows, columns, planes) * size / max(height, width)
+        count = min(self.num_neighbors + 1, rows * columns)
+        total = nearest_sum(
+            features, features, positions, positions, count, 1, backend=self.backend
+        )
+        # Eq. 4.
+        return -torch.expm1(total / -max(count - 1, 1)).view(-1, 1, rows, columns)
+
+
+def fitted_patch_sizes(sizes: Sequence[int], height: int, width: int) -> list[int]:
+    """The patch sizes, shrunk in proportion where the image is too small for a grid of them."""
+    shorter, needed = min(height, width), _LEAST_PATCHES_A_SIDE * max(sizes)
+    if shorter >= needed:
+        return list(sizes)
+    # The cost is quadratic in the patches, and a long strip would have very many.
+    least = math.ceil(math.sqrt(height * width / _MOST_SHRUNK_PATCHES))
+    shrunk = [(size * shorter + needed // 2) // needed for size in sizes]
+    return [min(max(new, least), old, shorter) for new, old in zip(shrunk, sizes, strict=True)]

@@ -1,0 +1,1 @@
+"""Numba kernels: float32 tensors on the CPU."""

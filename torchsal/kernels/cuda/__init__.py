@@ -1,0 +1,1 @@
+"""Triton kernels: float32 tensors on CUDA."""

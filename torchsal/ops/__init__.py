@@ -1,0 +1,1 @@
+"""Batched torch operations that the detectors share. Plain torch defines every result."""

@@ -1,0 +1,60 @@
+"""Colour spaces. Images are float (..., 3, H, W), sRGB in [0, 1]."""
+
+import torch
+from torch import Tensor
+
+from torchsal.ops.dispatch import Backend, fused
+
+Matrix = tuple[tuple[float, float, float], ...]
+
+LUMA = (0.299, 0.587, 0.114)
+_YCBCR = (
+    LUMA,
+    (-0.299 / 1.772, -0.587 / 1.772, 0.5),
+    (0.5, -0.587 / 1.402, -0.114 / 1.402),
+)
+# Linear sRGB to XYZ, divided by the D65 white so that grey has no chroma.
+_XYZ = tuple(
+    (r / (r + g + b), g / (r + g + b), b / (r + g + b))
+    for r, g, b in (
+        (0.412453, 0.357580, 0.180423),
+        (0.212671, 0.715160, 0.072169),
+        (0.019334, 0.119193, 0.950227),
+    )
+)
+
+
+@fused
+def mix_channels(images: Tensor, matrix: Matrix) -> Tensor:
+    """One output channel for each row of weights in `matrix`."""
+    # Not a matrix product, which a user's TF32 or bfloat16 switch would round.
+    red, green, blue = images.unbind(-3)
+    return torch.stack([(red * r).add(green, alpha=g).add(blue, alpha=b) for r, g, b in matrix], -3)
+
+
+def rgb_to_grey(images: Tensor, *, backend: Backend = "auto") -> Tensor:
+    """BT.601 luma, (..., 1, H, W)."""
+    return mix_channels(images, (LUMA,), backend=backend)
+
+
+def rgb_to_ycbcr(images: Tensor, *, backend: Backend = "auto") -> Tensor:
+    """Full-range BT.601: Y in [0, 1], Cb and Cr in [-0.5, 0.5]."""
+    return mix_channels(images, _YCBCR, backend=backend)
+
+
+def rgb_to_lab(images: Tensor, *, backend: Backend = "auto") -> Tensor:
+    """CIELab under D65, with L in [0, 100]."""
+    return lab(images, _XYZ, backend=backend)
+
+
+@fused
+def lab(images: Tensor, to_xyz: Matrix) -> Tensor:
+    """CIELab, given the matrix from linear RGB to white-relative XYZ."""
+    # The clamps keep the unused branch's gradient finite.
+    curved = ((images.clamp_min(0.04045) + 0.055) / 1.055) ** 2.4
+    xyz = mix_channels(
+        torch.where(images > 0.04045, curved, images / 12.92), to_xyz, backend="torch"
+    )
+    root = xyz.clamp_min(0.008856) ** (1 / 3)
+    x, y, z = torch.where(xyz > 0.008856, root, 7.787 * xyz + 16 / 116).unbind(-3)
+    return torch.stack([116 * y - 16, 500 * (x - y), 200 * (y - z)], -3)

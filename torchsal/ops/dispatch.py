@@ -1,0 +1,124 @@
+"""Routes an op to its kernel or to the plain torch function that defines it."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, Literal, Protocol
+
+import torch
+from torch import Tensor
+
+from torchsal import kernels
+
+Backend = Literal["auto", "torch"]
+
+_LIBRARY = torch.library.Library("torchsal", "DEF")
+
+
+class Op(Protocol):
+    """An op's definition, called by position, plus the keyword `backend`."""
+
+    def __call__(self, *arguments: Any, backend: Backend = "auto") -> Any: ...
+
+
+def fused(definition: Callable[..., Any]) -> Op:
+    """Use the op's kernel, if it has one, in eager calls that need no gradient.
+
+    Autograd and the compiler see the definition itself.
+    """
+
+    @functools.wraps(definition)
+    def op(*arguments: Any, backend: Backend = "auto") -> Any:
+        if torch.compiler.is_compiling() or not all(map(_is_plain, arguments)):
+            return definition(*arguments)
+        return _run(definition, arguments, backend)
+
+    return op
+
+
+def opaque(
+    fake: Callable[..., Tensor], backward: Callable[..., list[Tensor]]
+) -> Callable[[Callable[..., Tensor]], Op]:
+    """Register a `torch.library` op: its kernel also runs under autograd and `torch.compile`.
+
+    `fake(*arguments)` allocates the result. `backward(grad, result, *arguments)` returns the
+    gradients of the leading floating-point tensors, those before any `positions`. It is an op too,
+    so that its loops stay out of compiled graphs. Tensors precede all other arguments.
+    """
+
+    def register(definition: Callable[..., Tensor]) -> Op:
+        name = definition.__name__
+        signature = torch.library.infer_schema(definition, mutates_args=()).partition(" -> ")[0]
+        parameters = signature[1:-1]
+        differentiable = sum(
+            parameter.startswith("Tensor") and not parameter.endswith("positions")
+            for parameter in parameters.split(", ")
+        )
+        forward_op = _define(
+            name,
+            f"({parameters}, str backend) -> Tensor",
+            lambda *arguments: _run(definition, arguments[:-1], arguments[-1]).contiguous(),
+            lambda *arguments: fake(*arguments[:-1]),
+        )
+        backward_op = _define(
+            f"{name}_backward",
+            f"(Tensor grad, Tensor result, {parameters}) -> Tensor[]",
+            lambda *arguments: [grad.contiguous() for grad in backward(*arguments)],
+            lambda *arguments: [x.new_empty(x.shape) for x in arguments[2 : 2 + differentiable]],
+        )
+
+        def save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
+            ctx.save_for_backward(output, *(x for x in inputs if isinstance(x, Tensor)))
+            ctx.settings = [x for x in inputs[:-1] if not isinstance(x, Tensor)]
+            ctx.constants = len(inputs) - differentiable
+
+        def differentiate(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+            return *backward_op(grad, *ctx.saved_tensors, *ctx.settings), *[None] * ctx.constants
+
+        torch.library.register_autograd(forward_op, differentiate, setup_context=save, lib=_LIBRARY)
+
+        @functools.wraps(definition)
+        def op(*arguments: Any, backend: Backend = "auto") -> Tensor:
+            if is_exporting():
+                return definition(*arguments)
+            return forward_op(*arguments, backend)
+
+        return op
+
+    return register
+
+
+def is_exporting() -> bool:
+    """Whether the graph being traced must stand alone, without torchsal's own ops."""
+    # Dynamo in torch 2.11 answers `is_exporting` with True under `torch.compile` too.
+    return torch.compiler.is_exporting() and not torch.compiler.is_dynamo_compiling()
+
+
+def block_length(item_size: int, like: Tensor) -> int:
+    """How many items of `item_size` values a torch op handles at once, to bound its memory."""
+    # A CPU wants blocks that stay in its cache; a GPU or an unrolled graph wants few of them.
+    in_cache = like.device.type == "cpu" and not is_exporting()
+    return max(1, (2**18 if in_cache else 2**24) // item_size)
+
+
+def _define(name: str, schema: str, real: Callable[..., Any], fake: Callable[..., Any]) -> Any:
+    # `torch.library.custom_op` would import the compiler at the first call, which takes a second.
+    _LIBRARY.define(name + schema, tags=torch.Tag.pt2_compliant_tag)
+    _LIBRARY.impl(name, real, "CompositeExplicitAutograd")
+    torch.library.register_fake(f"torchsal::{name}", fake, lib=_LIBRARY)
+    return getattr(torch.ops.torchsal, name).default
+
+
+def _is_plain(value: Any) -> bool:
+    """Whether a kernel may read this argument: real memory that autograd does not follow."""
+    if not isinstance(value, Tensor):
+        return True
+    return type(value) is Tensor and not (value.requires_grad and torch.is_grad_enabled())
+
+
+def _run(definition: Callable[..., Any], arguments: tuple[Any, ...], backend: str) -> Any:
+    first = arguments[0]
+    if backend == "auto" and first.dtype != torch.float64 and first.numel():
+        kernel = kernels.select(definition, first.device.type)
+        if kernel and (result := kernel(*arguments)) is not NotImplemented:
+            return result
+    return definition(*arguments)

@@ -1,0 +1,102 @@
+"""Borders and linear filters over the last two dimensions."""
+
+import math
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from torchsal.ops.dispatch import fused
+
+# reflect: c b | a b c      symmetric: b a | a b c      replicate: a a | a b c
+Border = Literal["reflect", "symmetric", "replicate", "zeros"]
+
+
+class Filter(NamedTuple):
+    """out[i] = sum over k of taps[k] * x[i + start + k * dilation]."""
+
+    taps: tuple[float, ...]
+    start: int
+    dilation: int = 1
+
+    @classmethod
+    def centered(cls, taps: Sequence[float]) -> "Filter":
+        """The filter whose middle tap (the earlier of two) lies on the output pixel."""
+        return cls(tuple(taps), -((len(taps) - 1) // 2))
+
+    @classmethod
+    def gaussian(cls, size: int, sigma: float) -> "Filter":
+        """A Gaussian sampled at `size` pixels, with sum 1."""
+        taps = [math.exp(-0.5 * ((k - (size - 1) / 2) / sigma) ** 2) for k in range(size)]
+        return cls.centered([tap / sum(taps) for tap in taps])
+
+    @property
+    def span(self) -> int:
+        """The distance from the first tap to the last."""
+        return (len(self.taps) - 1) * self.dilation
+
+
+def pad(planes: Tensor, before: int, after: int, dim: int, border: Border = "reflect") -> Tensor:
+    """Extend dimension -1 or -2 by any amount, which `F.pad` refuses on tiny images."""
+    if border == "zeros":
+        return F.pad(planes, (0, 0) * (-1 - dim) + (before, after))
+    size = planes.shape[dim]
+    index = torch.arange(-before, size + after, device=planes.device)
+    if border == "replicate" or size == 1:
+        return planes.index_select(dim, index.clamp(0, size - 1))
+    repeats_edge = int(border == "symmetric")
+    period = 2 * (size - 1 + repeats_edge)
+    index = index - period * index.div(period, rounding_mode="floor")
+    return planes.index_select(dim, torch.minimum(index, period - repeats_edge - index))
+
+
+def mirror(planes: Tensor, margin: int) -> Tensor:
+    """Reflect `margin` pixels around (B, C, H, W) planes."""
+    if margin < min(planes.shape[-2:]) and not planes.requires_grad:
+        return F.pad(planes, (margin,) * 4, "reflect")  # one pass; no deterministic backward
+    return pad(pad(planes, margin, margin, -2), margin, margin, -1)
+
+
+def correlate(planes: Tensor, filter: Filter, dim: int, border: Border) -> Tensor:
+    """Filter along dimension -1 or -2, keeping the size."""
+    # Shifted sums, not a convolution, which cuDNN runs in TF32 by default.
+    size = planes.shape[dim]
+    padded = pad(planes, -filter.start, filter.start + filter.span, dim, border)
+    total = padded.narrow(dim, 0, size) * filter.taps[0]
+    for k, tap in enumerate(filter.taps[1:], 1):
+        total = total.add(padded.narrow(dim, k * filter.dilation, size), alpha=tap)
+    return total
+
+
+@fused
+def separable_filter(
+    planes: Tensor, vertical: Filter, horizontal: Filter, border: Border
+) -> Tensor:
+    """Filter (..., H, W) planes down their columns and along their rows, keeping the size."""
+    return correlate(correlate(planes, vertical, -2, border), horizontal, -1, border)
+
+
+def gaussian_blur(planes: Tensor, sigma: float) -> Tensor:
+    """Blur (..., H, W) planes with symmetric borders; `sigma` is a share of the longer side.
+
+    Such a blur scales each cosine frequency and leaves few of them, so a wide one is cheap.
+    """
+    longer = max(planes.shape[-2:])
+    options = {"dtype": torch.float64, "device": planes.device}
+    reach = longer * math.ceil(5 * sigma)
+    offsets = torch.arange(-reach, reach + 1, **options)
+    taps = torch.softmax(-0.5 * (offsets / longer / sigma) ** 2, 0)
+
+    def analysis_and_synthesis(size: int) -> tuple[Tensor, Tensor]:
+        # Higher frequencies keep less than a millionth of their amplitude.
+        frequencies = torch.arange(min(size, math.ceil(1.7 / sigma)), **options)[:, None]
+        frequencies = frequencies * math.pi / size
+        cosines = (frequencies * (torch.arange(size, **options) + 0.5)).cos()
+        gains = (frequencies * offsets).cos() @ taps
+        return cosines, cosines.T * (gains / cosines.square().sum(1))
+
+    down, up = analysis_and_synthesis(planes.shape[-2])
+    left, right = analysis_and_synthesis(planes.shape[-1])
+    return (up @ (down @ planes.double() @ left.T @ right.T)).to(planes.dtype)
