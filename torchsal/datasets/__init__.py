@@ -1,0 +1,56 @@
+"""The standard evaluation sets, read as their publishers distribute them. Nothing is downloaded."""
+
+import os
+
+from torchsal.datasets.base import SaliencyDataset
+from torchsal.datasets.fixations import MIT1003, FixationDataset, Gaze, Toronto
+from torchsal.datasets.objects import (
+    ASD,
+    DUTOMRON,
+    DUTS,
+    ECSSD,
+    MSRA10K,
+    MSRAB,
+    Folder,
+    ObjectDataset,
+)
+from torchsal.datasets.reading import read_map, read_mask
+
+__all__ = [
+    "ASD",
+    "DATASETS",
+    "DUTOMRON",
+    "DUTS",
+    "ECSSD",
+    "MIT1003",
+    "MSRA10K",
+    "MSRAB",
+    "FixationDataset",
+    "Folder",
+    "Gaze",
+    "ObjectDataset",
+    "SaliencyDataset",
+    "Toronto",
+    "create",
+    "read_map",
+    "read_mask",
+]
+
+DATASETS: dict[str, type[SaliencyDataset]] = {
+    "toronto": Toronto,
+    "mit1003": MIT1003,
+    "asd": ASD,
+    "msra-b": MSRAB,
+    "msra10k": MSRA10K,
+    "ecssd": ECSSD,
+    "duts": DUTS,
+    "dut-omron": DUTOMRON,
+    "folder": Folder,
+}
+
+
+def create(name: str, root: str | os.PathLike[str]) -> SaliencyDataset:
+    """The dataset that `torchsal eval` knows as `name`, read from `root`."""
+    if name.lower() not in DATASETS:
+        raise ValueError(f"unknown dataset {name!r}; choose from {', '.join(DATASETS)}")
+    return DATASETS[name.lower()](root)

@@ -1,0 +1,115 @@
+"""Eye-tracking sets. An item is an image and its `Gaze`."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from torchsal.datasets.base import SaliencyDataset, check_size, listing
+from torchsal.datasets.reading import read_map, read_mask
+from torchsal.io import find_images, is_output
+
+
+class Gaze(NamedTuple):
+    """Where people looked. Both fields are `(1, H, W)`."""
+
+    fixations: Tensor
+    """The number of fixations on each pixel, uint8."""
+    density: Tensor
+    """The blurred fixations, float32, with a peak of 1."""
+
+
+class FixationDataset(SaliencyDataset):
+    """Images with fixations."""
+
+    def fixations(self, index: int) -> Tensor:
+        """One image's `Gaze.fixations`, without reading the image."""
+        raise NotImplementedError
+
+
+class Toronto(FixationDataset):
+    """120 scenes seen by 20 people, of Bruce and Tsotsos, NIPS 2005.
+
+    The density is the fixations blurred with a Gaussian whose sigma is `DENSITY_SIGMA` pixels.
+    """
+
+    layout = (
+        "eyetrackingdata/fixdens/Original Image Set/<n>.jpg "
+        "and eyetrackingdata/fixdens/origfixdata.mat"
+    )
+    publisher = "Bruce and Tsotsos at York University, as eyetrackingdata.zip"
+    DENSITY_SIGMA = 20.0
+
+    def fixations(self, index: int) -> Tensor:
+        return torch.from_numpy(self._counts[index].astype(np.uint8, order="C"))[None]
+
+    def _scan(self) -> list[Path]:
+        folder = self._folder("Original Image Set")
+        self._source = folder.parent / "origfixdata.mat"
+        if not self._source.is_file():
+            raise self._not_found()
+        self._counts = _read_cells(self._source)
+        images = [folder / f"{number}.jpg" for number in range(1, len(self._counts) + 1)]
+        if missing := [image for image in images if not image.is_file()]:
+            raise FileNotFoundError(f"{self._source} has fixations for {listing(missing)}: missing")
+        return images
+
+    def _target(self, index: int, image: Tensor) -> Gaze:
+        source = f"the fixation map of {self.names[index]} in {self._source}"
+        fixations = check_size(self.fixations(index), image, source)
+        return Gaze(fixations, _blur_points(fixations[0], self.DENSITY_SIGMA)[None])
+
+
+class MIT1003(FixationDataset):
+    """1003 photographs seen by 15 people, of Judd et al., ICCV 2009, with their own densities."""
+
+    layout = "ALLSTIMULI/<stem>.jpeg, and ALLFIXATIONMAPS/<stem>_fixPts.jpg and <stem>_fixMap.jpg"
+    publisher = "Judd et al. at MIT"
+
+    def fixations(self, index: int) -> Tensor:
+        return read_mask(self._file(self.images[index], "fixPts")).to(torch.uint8)
+
+    def _scan(self) -> list[Path]:
+        self._maps = self._folder("ALLFIXATIONMAPS")
+        files = find_images(self._folder("ALLSTIMULI", self._maps.parent))
+        images = sorted(file for file in files if not is_output(file))
+        needed = [self._file(image, kind) for image in images for kind in ("fixPts", "fixMap")]
+        if missing := [file for file in needed if not file.is_file()]:
+            raise FileNotFoundError(f"missing: {listing(missing)}")
+        return images
+
+    def _target(self, index: int, image: Tensor) -> Gaze:
+        points, blurred = (self._file(self.images[index], kind) for kind in ("fixPts", "fixMap"))
+        density = check_size(read_map(blurred), image, blurred).float()
+        fixations = check_size(self.fixations(index), image, points)
+        return Gaze(fixations, density / density.max().clamp(min=1))
+
+    def _file(self, image: Path, kind: str) -> Path:
+        return self._maps / f"{image.stem}_{kind}.jpg"
+
+
+def _read_cells(path: Path) -> list[np.ndarray]:
+    """The fixation maps in Toronto's MATLAB file, whose variable has had two names."""
+    from scipy.io import loadmat
+
+    try:
+        variables = loadmat(path, variable_names=("white", "eyeData"))
+    except Exception as error:  # SciPy raises many types on damaged data.
+        raise ValueError(f"cannot read {path}: {error}") from error
+    cells = variables.get("white", variables.get("eyeData"))
+    if cells is None or cells.dtype != object:
+        raise ValueError(f"{path} has no cell array named white or eyeData")
+    return list(cells.flat)
+
+
+def _blur_points(counts: Tensor, sigma: float) -> Tensor:
+    """The sum of a Gaussian on each point, scaled to a peak of 1."""
+    rows, columns = counts.nonzero().unbind(1)
+    down, across = (
+        torch.exp(-((torch.arange(size)[:, None] - points).double() / sigma).square() / 2)
+        for size, points in zip(counts.shape, (rows, columns), strict=True)
+    )
+    density = (down * counts[rows, columns]) @ across.T
+    return (density / density.max().clamp(min=1)).float()

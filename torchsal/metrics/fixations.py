@@ -1,0 +1,248 @@
+"""Fixation metrics, with the conventions of pysaliency. Ties in any AUC count half."""
+
+import math
+from collections.abc import Iterable
+from functools import cached_property
+
+import torch
+from torch import Tensor
+from torch.nn.functional import pad
+
+from torchsal.metrics.distributions import (
+    as_distribution,
+    as_rows,
+    correlation,
+    divergence,
+    similarity,
+    standardize,
+)
+from torchsal.metrics.inputs import (
+    EPS,
+    LEVELS,
+    as_planes,
+    at_least,
+    check_pair,
+    count_values,
+    in_chunks,
+    to_levels,
+)
+from torchsal.metrics.scores import Scores, Statistics
+
+BORJI_SPLITS = 100
+BORJI_STEPS = 10
+
+
+class FixationPool:
+    """All fixations of a set, from its `(..., 1, H, W)` count maps: the shuffled AUC's negatives.
+
+    The pool must include the images being scored. Each image's own fixations are discounted.
+    """
+
+    def __init__(self, fixations: Iterable[Tensor]) -> None:
+        rows = [torch.empty(0, 4, dtype=torch.int64)]
+        for counts in fixations:
+            points = _fixated(as_planes(counts).cpu())[:, 1:]
+            size = points.new_tensor(counts.shape[-2:]).expand_as(points)
+            rows.append(torch.cat([points, size], dim=1))
+        self.points, self.sizes = torch.cat(rows).double().split(2, dim=1)
+
+    def pixels(self, height: int, width: int) -> Tensor:
+        """The flat index of every fixation, rescaled to an image of this size."""
+        scale = self.sizes.new_tensor([height, width]) / self.sizes
+        rows, columns = (self.points * scale).long().unbind(1)
+        return rows * width + columns
+
+
+class FixationTruth:
+    """Fixation counts `(..., 1, H, W)` as rows of pixel indices, shared between methods."""
+
+    def __init__(self, fixations: Tensor, pool: FixationPool | None = None) -> None:
+        if fixations.is_floating_point() and (fixations != fixations.round()).any():
+            raise ValueError("fixations must hold whole counts per pixel; is this the density?")
+        counts = as_planes(fixations).flatten(1)
+        image, pixel = _fixated(counts).unbind(1)
+        per_image = count_values(image[None], len(counts))[0]
+        # Rows are padded to a common length; `valid` marks the real fixations.
+        slots = torch.arange(max([1, *per_image.tolist()]), device=counts.device)
+        self.valid = slots < per_image[:, None]
+        self.pixels = torch.zeros_like(self.valid, dtype=torch.int64)
+        self.pixels.masked_scatter_(self.valid, pixel)
+        self.count = per_image.double()
+        self.pool = (pool or FixationPool([])).pixels(*fixations.shape[-2:]).to(counts.device)
+
+    def mean(self, values: Tensor) -> Tensor:
+        """Average `(B, fixations)` over each image's fixations."""
+        return torch.where(self.valid, values, 0).sum(1) / self.count
+
+    @cached_property
+    def distinct(self) -> Tensor:
+        """`valid`, less the repeated fixations on a pixel."""
+        return self.valid & (self.pixels.diff(prepend=self.pixels[:, :1] - 1) != 0)
+
+
+class FixationComparison:
+    """Maps `(..., 1, H, W)` against their fixations. Each method scores every image, in float64."""
+
+    def __init__(self, maps: Tensor, truth: FixationTruth) -> None:
+        self.truth = truth
+        self.planes = as_planes(maps)
+        self.maps = as_rows(maps)
+        self.fixated = self.maps.gather(1, truth.pixels)
+        # The fixated values in rising order; the padding comes last, so `valid` still applies.
+        self.thresholds = self.fixated.masked_fill(~truth.valid, math.inf).sort(1).values
+
+    def statistics(self, density: Tensor) -> Statistics:
+        """All that `FixationScores` accumulates; NaN for an image without fixations."""
+        human, unfixated = as_rows(density), self.truth.count == 0
+        fixated_levels, pixel_levels = self.histograms()
+        return {
+            "auc": self.auc(),
+            "auc_judd": self.auc_judd(),
+            "auc_borji": self.auc_borji(),
+            "sauc": self.sauc(),
+            "nss": self.nss(),
+            "cc": correlation(self.maps, human).masked_fill(unfixated, math.nan),
+            "sim": similarity(self.maps, human).masked_fill(unfixated, math.nan),
+            "kl": divergence(self.maps, human).masked_fill(unfixated, math.nan),
+            "ig": self.ig(),
+            "fixated_levels": fixated_levels,
+            "pixel_levels": pixel_levels,
+        }
+
+    def histograms(self) -> tuple[Tensor, Tensor]:
+        """How many fixations, and how many pixels, each of the 256 levels holds."""
+        levels = to_levels(self.planes).flatten(1)
+        fixated = levels.gather(1, self.truth.pixels).long().masked_fill(~self.truth.valid, LEVELS)
+        counted = torch.where(self.truth.count[:, None] > 0, 1.0, math.nan).double()
+        return (
+            count_values(fixated, LEVELS + 1)[:, :LEVELS] * counted,
+            count_values(levels, LEVELS) * counted,
+        )
+
+    def auc(self) -> Tensor:
+        """Every pixel is a negative."""
+        below, up_to = self._pixel_ranks
+        return self.truth.mean(below + up_to) / (2 * self.maps.shape[1])
+
+    def auc_judd(self) -> Tensor:
+        """Unfixated pixels are the negatives, and only the fixated values are thresholds."""
+        truth = self.truth
+        fixated_below, _ = self._ranks(self.fixated.masked_fill(~truth.distinct, math.inf))
+        negatives = self.maps.shape[1] - truth.distinct.sum(1, keepdim=True)
+        rejected = (self._pixel_ranks[0] - fixated_below) / negatives
+        missed = self._ranks(self.thresholds)[0] / truth.count[:, None]
+        # The ROC curve with both axes reversed. The padding repeats its last point.
+        rejected, missed = (
+            pad(pad(torch.where(truth.valid, rate, 1), (1, 0), value=0), (0, 1), value=1)
+            for rate in (rejected, missed)
+        )
+        return torch.where(truth.count > 0, torch.trapezoid(1 - missed, rejected), math.nan)
+
+    def auc_borji(self) -> Tensor:
+        """100 draws of as many pixels as there are fixations, with thresholds a tenth apart.
+
+        An image's fixations seed its draws, so the score does not depend on batch or shard.
+        """
+        rows = zip(self.maps, self.truth.pixels.cpu(), self.truth.valid.cpu(), strict=True)
+        return torch.cat([_borji_area(values, pixels[valid]) for values, pixels, valid in rows])
+
+    def sauc(self) -> Tensor:
+        """The fixations of all other images are the negatives."""
+        below, up_to = self._ranks(self.maps[:, self.truth.pool])
+        # Against its own fixations, which the pool includes, an image wins exactly half the time.
+        wins = (self.truth.mean(below + up_to) - self.truth.count) / 2
+        others = len(self.truth.pool) - self.truth.count
+        return torch.where(others > 0, wins / others, math.nan)
+
+    def nss(self) -> Tensor:
+        return self.truth.mean(standardize(self.maps).gather(1, self.truth.pixels))
+
+    def ig(self, baseline: Tensor | None = None) -> Tensor:
+        """Bits per fixation gained over `baseline`, by default the uniform distribution."""
+        gain = self._log_likelihood(self.maps)
+        if baseline is None:
+            return gain + math.log2(self.maps.shape[1])
+        return gain - self._log_likelihood(as_rows(baseline))
+
+    def _log_likelihood(self, rows: Tensor) -> Tensor:
+        return self.truth.mean((as_distribution(rows).gather(1, self.truth.pixels) + EPS).log2())
+
+    def _ranks(self, values: Tensor) -> tuple[Tensor, ...]:
+        """How many of `(B, N)` values lie below, and at or below, each threshold.
+
+        The values are binned between the few thresholds, which is cheaper than sorting them.
+        """
+        just_above = self.thresholds.nextafter(self.thresholds.new_full((), math.inf))
+        edges, order = torch.cat([self.thresholds, just_above], 1).sort(1)
+        bins = torch.searchsorted(edges, values, right=True)
+        below = count_values(bins, edges.shape[1] + 1).cumsum(1)[:, :-1].double()
+        return below.gather(1, order.argsort(1)).chunk(2, dim=1)
+
+    @cached_property
+    def _pixel_ranks(self) -> tuple[Tensor, ...]:
+        return self._ranks(self.maps)
+
+
+class FixationScores(Scores):
+    """All fixation metrics, and the ROC curve, over any number of batches.
+
+    An image without fixations is left out of the means and counted in `skipped()`.
+
+    >>> fixations = torch.eye(8).view(8, 1, 2, 4)
+    >>> scores = FixationScores(FixationPool(fixations))
+    >>> scores.update(fixations, fixations, density=fixations)
+    >>> scores.compute()["sauc"]
+    1.0
+    """
+
+    def __init__(self, pool: FixationPool | None = None) -> None:
+        super().__init__()
+        self.pool = pool
+
+    def update(self, maps: Tensor, fixations: Tensor, density: Tensor) -> None:
+        """Score `maps` against fixation counts and the human density, all `(..., 1, H, W)`."""
+        check_pair(maps, fixations, "fixations")
+        check_pair(maps, density, "density")
+        for some_maps, some_fixations, some_density in in_chunks(maps, fixations, density):
+            truth = FixationTruth(some_fixations, self.pool)
+            self.add(FixationComparison(some_maps, truth).statistics(some_density))
+
+    def roc(self) -> tuple[Tensor, Tensor]:
+        """False and true positive rates of the pooled set, from (0, 0) to (1, 1)."""
+        means = self._means()
+        return _rates(means["pixel_levels"]), _rates(means["fixated_levels"])
+
+    def _summarize(self, means: Statistics) -> Statistics:
+        scores = dict(means)
+        pooled = area_under_roc(scores.pop("fixated_levels"), scores.pop("pixel_levels"))
+        return {"auc": scores.pop("auc"), "auc_pooled": pooled, **scores}
+
+
+def area_under_roc(positives: Tensor, negatives: Tensor) -> Tensor:
+    """The AUC of two histograms over the same rising bins."""
+    return torch.trapezoid(_rates(positives), _rates(negatives))
+
+
+def _rates(histogram: Tensor) -> Tensor:
+    """The share at or above each threshold, from beyond the highest bin down to the lowest."""
+    counts = at_least(pad(histogram, (0, 1))).flip(-1)
+    return counts / counts[..., -1:]
+
+
+def _fixated(counts: Tensor) -> Tensor:
+    """The coordinates of each fixation in order, repeated as often as it was counted."""
+    points = counts.nonzero()
+    return points.repeat_interleave(counts[points.unbind(1)].long(), dim=0)
+
+
+def _borji_area(values: Tensor, fixated: Tensor) -> Tensor:
+    """The area is linear in the negatives, so all draws share one histogram."""
+    generator = torch.Generator().manual_seed(int(fixated.sum()))
+    drawn = torch.randint(len(values), (BORJI_SPLITS * len(fixated),), generator=generator)
+    low, high = values.aminmax()
+
+    def histogram(pixels: Tensor) -> Tensor:
+        steps = (values[pixels.to(values.device)] - low) / (high - low) * BORJI_STEPS
+        return count_values(steps.nan_to_num(0)[None], BORJI_STEPS + 1).double()
+
+    return area_under_roc(histogram(fixated), histogram(drawn))

@@ -1,0 +1,32 @@
+"""Precision, recall and F-measure of binary masks, as in Achanta et al., CVPR 2009."""
+
+from torch import Tensor
+
+from torchsal.metrics.inputs import as_planes, binarize, check_pair
+from torchsal.metrics.objects import f_measure
+from torchsal.metrics.scores import Scores, Statistics
+
+
+def mask_statistics(predicted: Tensor, masks: Tensor) -> Statistics:
+    """Each image's precision and recall, which are zero for an empty prediction or mask."""
+    predicted, masks = (binarize(as_planes(tensor)).flatten(1) for tensor in (predicted, masks))
+    hits = (predicted & masks).sum(1).double()
+    return {
+        "segment_precision": hits / predicted.sum(1).clamp(min=1),
+        "segment_recall": hits / masks.sum(1).clamp(min=1),
+    }
+
+
+class SegmentScores(Scores):
+    """`segment_precision`, `segment_recall`, and one `segment_f` from those two means."""
+
+    def update(self, predicted: Tensor, masks: Tensor) -> None:
+        """Score `predicted` masks against the true `masks`, both `(..., 1, H, W)`."""
+        check_pair(predicted, masks, "masks")
+        self.add(mask_statistics(predicted, masks))
+
+    def _summarize(self, means: Statistics) -> Statistics:
+        return {
+            **means,
+            "segment_f": f_measure(means["segment_precision"], means["segment_recall"]),
+        }

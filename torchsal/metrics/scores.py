@@ -1,0 +1,80 @@
+"""The accumulator behind every family of metrics.
+
+Each image contributes a few statistics, and every score is a function of their means over the
+images. Merging shards is therefore concatenation, and a bootstrap replicate is a weighted mean.
+"""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor
+
+Statistics = dict[str, Tensor]
+"""Per-image values by name, each `(images,)` or `(images, levels)`. NaN means undefined."""
+
+LOWER_IS_BETTER = frozenset({"mae", "kl"})
+BOOTSTRAP_REPLICATES = 1000
+
+
+class Scores:
+    """Accumulates per-image statistics on the maps' device, and keeps no map."""
+
+    def __init__(self) -> None:
+        self._batches: dict[str, list[Tensor]] = defaultdict(list)
+
+    def add(self, statistics: Mapping[str, Tensor]) -> None:
+        """Append more images, such as another shard's `statistics()`."""
+        for name, values in statistics.items():
+            self._batches[name].append(values)
+
+    def statistics(self) -> Statistics:
+        """Everything accumulated so far, on the CPU, in order of arrival."""
+        if not self._batches:
+            raise ValueError("no maps have been scored")
+        return {
+            name: torch.cat([batch.cpu() for batch in batches])
+            for name, batches in self._batches.items()
+        }
+
+    def compute(self) -> dict[str, float]:
+        """The score of each metric. A metric that no image defines is left out."""
+        scores = self._summarize(self._means())
+        return {name: score.item() for name, score in scores.items() if not score.isnan()}
+
+    def per_image(self) -> Statistics:
+        """Each image's own scores, `(images,)` by metric."""
+        return {name: values for name, values in self.statistics().items() if values.ndim == 1}
+
+    def skipped(self) -> dict[str, int]:
+        """How many images each metric had to leave out, for the metrics that left out any."""
+        counts = {name: int(values.isnan().sum()) for name, values in self.per_image().items()}
+        return {name: count for name, count in counts.items() if count}
+
+    def intervals(self) -> dict[str, tuple[float, float]]:
+        """The 95% percentile bootstrap interval of each score, resampling images with a seed."""
+        statistics = self.statistics()
+        count = len(next(iter(statistics.values())))
+        generator = torch.Generator().manual_seed(0)
+        draws = torch.randint(count, (BOOTSTRAP_REPLICATES, count), generator=generator)
+        weights = torch.zeros(draws.shape, dtype=torch.float64)
+        weights.scatter_add_(1, draws, weights.new_ones(()).expand(draws.shape))
+        replicates = self._summarize(
+            {name: _weighted_mean(values, weights) for name, values in statistics.items()}
+        )
+        tails = weights.new_tensor([0.025, 0.975])
+        bounds = {name: replicates[name].nanquantile(tails).tolist() for name in self.compute()}
+        return {name: (low, high) for name, (low, high) in bounds.items()}
+
+    def _means(self) -> Statistics:
+        return {name: values.double().nanmean(0) for name, values in self.statistics().items()}
+
+    def _summarize(self, means: Statistics) -> Statistics:
+        """The scores, from mean statistics that may have a leading dimension of replicates."""
+        raise NotImplementedError
+
+
+def _weighted_mean(values: Tensor, weights: Tensor) -> Tensor:
+    """Means of `(images, ...)` under each row of `weights`, passing over NaN."""
+    values = values.double()
+    return (weights @ values.nan_to_num()) / (weights @ values.isfinite().double())
