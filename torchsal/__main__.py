@@ -1,4 +1,4 @@
-"""``python -m torchsal``."""
+"""`python -m torchsal`."""
 
 from torchsal.cli import main
 

@@ -3,7 +3,7 @@
 import math
 import os
 from collections import deque
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Generator, Hashable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -30,8 +30,8 @@ def default_batch_size(device: torch.device) -> int:
 
 def prefetch(
     function: Callable[[Item], Result], items: Iterable[Item], workers: int
-) -> Iterator[Result]:
-    """``map(function, items)``, in order, computed on threads a few items ahead of the consumer.
+) -> Generator[Result, None, None]:
+    """`map(function, items)`, in order, computed on threads a few items ahead of the consumer.
 
     With no workers it is computed in the consumer's thread.
     """
@@ -54,7 +54,7 @@ def prefetch(
 def batch_by_size(
     items: Iterable[Item], image_of: Callable[[Item], Tensor], batch_size: int
 ) -> Iterator[list[Item]]:
-    """Group items into batches whose ``(C, H, W)`` images have one shape and dtype.
+    """Group items into batches whose `(C, H, W)` images have one shape and dtype.
 
     An image of several megapixels takes as many of a batch's places. At most eight batches' worth
     wait for company; beyond that the bucket that has waited longest leaves as it is.
@@ -85,7 +85,7 @@ def batch_by_size(
 class Halving:
     """Applies a function to batches on a device, in smaller parts once memory has run out.
 
-    ``Halving(detector, device)(images)`` is ``detector(images.to(device))`` without gradients. The
+    `Halving(detector, device)(images)` is `detector(images.to(device))` without gradients. The
     part that fitted is remembered. If one image alone does not fit, the error is raised.
     """
 

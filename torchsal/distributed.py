@@ -1,4 +1,4 @@
-"""Sharing a job among the processes that ``torchrun`` starts. In one process, all of it is a no-op."""
+"""Sharing a job among the processes that `torchrun` starts. In one process, these do nothing."""
 
 import contextlib
 import datetime
@@ -55,10 +55,12 @@ def gather(value: Item) -> list[Item]:
 
 
 def local_device(requested: str | torch.device | None = None) -> torch.device:
-    """This rank's device: by default a GPU if there is one. A machine's ranks take its GPUs in turn."""
+    """This rank's device, by default a GPU if there is one. Ranks take their machine's in turn."""
     device = torch.device(requested or ("cuda" if torch.cuda.is_available() else "cpu"))
     if device.type == "cuda" and device.index is None and torch.cuda.is_available():
-        return torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count())
+        return torch.device(
+            "cuda", int(os.environ.get("LOCAL_RANK", 0)) % torch.cuda.device_count()
+        )
     return device
 
 

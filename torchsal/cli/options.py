@@ -1,4 +1,4 @@
-"""The options that ``run`` and ``eval`` share, and the detectors and device that they describe."""
+"""The options that `run` and `eval` share, and the detectors and device that they describe."""
 
 from __future__ import annotations
 
@@ -46,14 +46,14 @@ _OPTIONS = (
 
 
 def detector_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Add ``assignments``, ``blur``, ``center_prior``, ``device``, ``batch_size`` and ``workers``."""
+    """Add `assignments`, `blur`, `center_prior`, `device`, `batch_size` and `workers`."""
     for option in reversed(_OPTIONS):
         command = option(command)
     return command
 
 
 def parse_settings(methods: Sequence[str], assignments: Sequence[str]) -> dict[str, dict[str, Any]]:
-    """Each method's keyword arguments, from ``--set``. One that names a method beats one for all."""
+    """Each method's keyword arguments, from `--set`. One that names a method beats one for all."""
     common: dict[str, Any] = {}
     own: dict[str, dict[str, Any]] = {method: {} for method in methods}
     for assignment in assignments:
@@ -68,7 +68,7 @@ def parse_settings(methods: Sequence[str], assignments: Sequence[str]) -> dict[s
 
 
 def _parse_value(text: str) -> Any:
-    """A Python literal such as ``11`` or ``30,20,10``; anything else is a string."""
+    """A Python literal such as `11` or `30,20,10`; anything else is a string."""
     try:
         return ast.literal_eval(text)
     except (ValueError, SyntaxError):
@@ -82,18 +82,20 @@ def build_detector(
     import torch
 
     try:
-        stages = [torchsal.create(method, **settings)]
-        if blur:
-            stages.append(torchsal.Blur(blur))
+        detector = torchsal.create(method, **settings)
+        return torch.nn.Sequential(detector, *postprocessing(blur, center_prior))
     except (TypeError, ValueError, ImportError) as error:
         raise click.UsageError(f"{method}: {error}") from error
-    if center_prior:
-        stages.append(torchsal.CenterPrior())
-    return torch.nn.Sequential(*stages)
+
+
+def postprocessing(blur: float, center_prior: bool) -> list[torch.nn.Module]:
+    """The modules for `--blur` and `--center-prior`, in order."""
+    stages: list[torch.nn.Module] = [torchsal.Blur(blur)] if blur else []
+    return [*stages, torchsal.CenterPrior()] if center_prior else stages
 
 
 def choose_device(requested: str | None) -> torch.device:
-    """This rank's device for ``--device``, once it has shown that it works."""
+    """This rank's device for `--device`, once it has shown that it works."""
     import torch
 
     from torchsal.distributed import local_device
@@ -103,7 +105,9 @@ def choose_device(requested: str | None) -> torch.device:
         torch.zeros(1, device=device).cpu()
     except (RuntimeError, AssertionError, ImportError) as error:
         reason = str(error).splitlines()[0]
-        raise click.UsageError(f"cannot use the device {requested or 'cuda'!r}: {reason}") from error
+        raise click.UsageError(
+            f"cannot use the device {requested or 'cuda'!r}: {reason}"
+        ) from error
     if device.type == "cuda":
         torch.cuda.set_device(device)
     return device

@@ -1,4 +1,4 @@
-"""Image files: decoding them, finding them, and naming and marking the ones that torchsal writes."""
+"""Image files: decoding and finding them, and naming and marking those that torchsal writes."""
 
 from torchsal.io.decode import ImageError, read_image
 from torchsal.io.discover import IMAGE_SUFFIXES, find_images, is_litter

@@ -3,11 +3,15 @@
 import functools
 import os
 from io import BytesIO
+from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import torch
 from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 from torch import Tensor
+
+Background = Literal["white", "black"]
 
 # Raster formats only: Pillow would hand a PostScript file named x.jpg to Ghostscript.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "JPEG2000", "AVIF")
@@ -25,34 +29,39 @@ _TO_UPRIGHT = {
 
 
 class ImageError(OSError):
-    """A file that cannot be decoded; ``filename`` names it and ``strerror`` says why."""
+    """A file that cannot be decoded; `filename` names it and `strerror` says why."""
 
     def __str__(self) -> str:
         return f"{self.filename}: {self.strerror}"
 
 
-def read_image(path: str | os.PathLike[str], *, max_size: int | None = None) -> Tensor:
-    """Read an image upright, in sRGB, with transparency on white.
+def read_image(
+    path: str | os.PathLike[str], *, max_size: int | None = None, background: Background = "white"
+) -> Tensor:
+    """Read an image upright, in sRGB, with transparency on a plain background.
 
     Args:
-        path: A JPEG, PNG, BMP, GIF, PPM, TIFF, WebP, JPEG 2000 or AVIF file. Its first frame is read.
+        path: A JPEG, PNG, BMP, GIF, PPM, TIFF, WebP, JPEG 2000 or AVIF file; its first frame.
         max_size: Shrink a larger image so that this is its longer side. JPEGs are then decoded at
             a reduced size, which is several times faster.
+        background: What shows through transparency: "white", or "black" for masks and maps.
 
     Returns:
-        ``(3, H, W)`` RGB: uint8, or float32 in [0, 1] for a grey image of more than 8 bits.
+        `(3, H, W)` RGB: uint8, or float32 in [0, 1] for a grey image of more than 8 bits.
         Pillow gives deep colour images at 8 bits.
 
     Raises:
         ImageError: The file is damaged, is no image, or has more pixels than Pillow's limit of
-            178,956,970 (twice ``PIL.Image.MAX_IMAGE_PIXELS``).
+            178,956,970 (twice `PIL.Image.MAX_IMAGE_PIXELS`).
         OSError: The file cannot be opened.
     """
     if max_size is not None and max_size < 1:
         raise ValueError(f"max_size must be at least 1, got {max_size}")
-    with open(path, "rb") as file:
+    if background not in ("white", "black"):
+        raise ValueError(f"background must be 'white' or 'black', got {background!r}")
+    with Path(path).open("rb") as file:
         try:
-            picture = _decode(Image.open(file, formats=_FORMATS), max_size)
+            picture = _decode(Image.open(file, formats=_FORMATS), max_size, background)
         except UnidentifiedImageError as error:
             raise ImageError(None, "not an image in a supported format", os.fspath(path)) from error
         except Exception as error:  # Pillow's decoders raise many types on damaged data.
@@ -61,13 +70,13 @@ def read_image(path: str | os.PathLike[str], *, max_size: int | None = None) -> 
     return torch.from_numpy(np.broadcast_to(pixels, (3, *pixels.shape[1:])).copy())
 
 
-def _decode(image: Image.Image, max_size: int | None) -> Image.Image:
+def _decode(image: Image.Image, max_size: int | None, background: Background) -> Image.Image:
     """Load an opened file as an upright picture in mode RGB, L or F."""
     scale = min(1, max_size / max(image.size)) if max_size else 1
     size = (max(1, round(image.width * scale)), max(1, round(image.height * scale)))
     draft = image.draft(None, size) if scale < 1 else None
     image.load()
-    picture = _deep_grey(image) if image.mode[0] in "IF" else _on_white(image)
+    picture = (_deep_grey if image.mode[0] in "IF" else _flatten)(image, background)
     if scale < 1:
         picture = picture.resize(size, Image.Resampling.BILINEAR, box=draft[1] if draft else None)
     turn = _TO_UPRIGHT.get(_orientation(image))
@@ -77,11 +86,14 @@ def _decode(image: Image.Image, max_size: int | None) -> Image.Image:
 def _orientation(image: Image.Image) -> int:
     try:
         return image.getexif().get(ExifTags.Base.Orientation, 1)
-    except (SyntaxError, ValueError):  # A viewer shows a picture with a damaged EXIF block as stored.
+    except (
+        SyntaxError,
+        ValueError,
+    ):  # A viewer shows a picture with a damaged EXIF block as stored.
         return 1
 
 
-def _deep_grey(image: Image.Image) -> Image.Image:
+def _deep_grey(image: Image.Image, background: Background) -> Image.Image:
     """Scale integers by 65535 and floats by 1, or by their own range where that is wider."""
     values = np.asarray(image, dtype=np.float32)
     if not np.isfinite(values).all():
@@ -89,17 +101,18 @@ def _deep_grey(image: Image.Image) -> Image.Image:
     black = min(values.min(), 0)
     white = max(values.max(), 1 if image.mode == "F" else 65535)
     if "transparency" in image.info:
-        values = np.where(values == image.info["transparency"], white, values)
+        behind = white if background == "white" else black
+        values = np.where(values == image.info["transparency"], behind, values)
     return Image.fromarray((values - black) / (white - black))
 
 
-def _on_white(image: Image.Image) -> Image.Image:
+def _flatten(image: Image.Image, background: Background) -> Image.Image:
     profile = image.info.get("icc_profile")
     if not image.has_transparency_data:
         return _in_srgb(image, profile)
     alpha = image.convert("RGBA").getchannel("A")
     colours = _in_srgb(image.convert("L" if image.mode in ("L", "LA") else "RGBA"), profile)
-    return Image.composite(colours, Image.new(colours.mode, image.size, "white"), alpha)
+    return Image.composite(colours, Image.new(colours.mode, image.size, background), alpha)
 
 
 def _in_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
@@ -112,7 +125,7 @@ def _in_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
 
 @functools.lru_cache(maxsize=16)
 def _transform_to_srgb(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
-    """None if the profile is sRGB already, or one that a viewer would ignore as damaged or unfit."""
+    """None if the profile is sRGB already, or one that a viewer would ignore as unfit."""
     try:
         source = ImageCms.ImageCmsProfile(BytesIO(profile))
         if ImageCms.getProfileDescription(source).startswith(("sRGB IEC61966", "sRGB built-in")):

@@ -19,7 +19,7 @@ def is_litter(name: str) -> bool:
 def find_images(
     root: str | os.PathLike[str], *, on_error: Callable[[OSError], None] | None = None
 ) -> Iterator[Path]:
-    """Yield ``root / ...`` for each image below ``root``, in no set order, passing over litter.
+    """Yield `root / ...` for each image below `root`, in no set order, passing over litter.
 
     Links are followed, except those that lead to a folder above them.
 
@@ -37,14 +37,21 @@ def find_images(
                 for entry in entries:
                     if is_litter(entry.name):
                         continue
-                    # Unlike the entry's own test, isdir does not raise on a link to itself.
-                    if os.path.isdir(entry) if entry.is_symlink() else entry.is_dir():
-                        yield from walk(folder / entry.name, (*above, real))
-                    elif os.path.splitext(entry.name)[1].lower() in IMAGE_SUFFIXES:
-                        yield folder / entry.name
+                    path = folder / entry.name
+                    if _is_folder(entry):
+                        yield from walk(path, (*above, real))
+                    elif path.suffix.lower() in IMAGE_SUFFIXES:
+                        yield path
         except OSError as error:
             if on_error is None:
                 raise
             on_error(error)
 
     return walk(Path(root), ())
+
+
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    try:
+        return entry.is_dir()
+    except OSError:  # A link to itself, or to somewhere out of reach.
+        return False

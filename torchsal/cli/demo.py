@@ -1,0 +1,56 @@
+"""`torchsal demo`."""
+
+from pathlib import Path
+
+import click
+
+from torchsal.cli.options import build_detector, choose_device
+from torchsal.cli.run import DEFAULT_METHOD, conclude
+
+_PHOTOGRAPHS = Path(__file__).parents[1] / "assets"
+
+
+@click.command("demo")
+@click.argument(
+    "folder",
+    metavar="[OUT]",
+    default="torchsal-demo",
+    type=click.Path(file_okay=False, path_type=Path),
+)
+@click.option(
+    "-m",
+    "--methods",
+    default=DEFAULT_METHOD,
+    show_default=True,
+    metavar="A,B",
+    help="The detectors to show.",
+)
+def demo_command(folder: Path, methods: str) -> None:
+    """Make maps and a contact sheet of four bundled photographs.
+
+    They go to OUT, which is ./torchsal-demo by default.
+    """
+    from torchsal.io import find_images, output_names, read_image
+    from torchsal.runner.job import Job, run_job
+    from torchsal.runner.render import GreyMap, to_picture
+    from torchsal.runner.sheet import contact_sheet
+    from torchsal.runner.store import replace_output
+
+    detectors = {name: build_detector(name, {}, 0, False) for name in methods.split(",")}
+    photographs = sorted(find_images(_PHOTOGRAPHS))
+    columns = {"photograph": photographs}
+    for name, detector in detectors.items():
+        job = Job(detector, GreyMap(), choose_device(None))
+        conclude(run_job(job, _PHOTOGRAPHS, folder / name), folder / name)
+        columns[name] = [folder / name / output.name for output in output_names(photographs)]
+    sheet = contact_sheet(
+        {
+            title: [to_picture(read_image(path)) for path in paths]
+            for title, paths in columns.items()
+        }
+    )
+    try:
+        replace_output(sheet, folder / "sheet.png")
+    except OSError as error:
+        raise click.ClickException(str(error)) from error
+    click.echo(f"The contact sheet is {click.format_filename(folder / 'sheet.png')}")

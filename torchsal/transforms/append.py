@@ -1,0 +1,37 @@
+"""The saliency map as an extra channel."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torchvision.transforms import v2
+
+from torchsal.transforms.sample import as_detector, is_image, wrap_like
+
+
+class AppendSaliency(v2.Transform):
+    """Turns `(..., C, H, W)` images into `(..., C + 1, H, W)`, with the map as the last channel.
+
+    The map takes the image's dtype: 0 to 255 for uint8, [0, 1] for floats. Gradients flow through
+    it. Masks, boxes and labels pass unchanged.
+
+    Args:
+        detector: A name, or a module from images to maps.
+
+    Example:
+        >>> AppendSaliency("mspca")(torch.rand(2, 3, 32, 32)).shape
+        torch.Size([2, 4, 32, 32])
+    """
+
+    def __init__(self, detector: str | nn.Module = "mspca") -> None:
+        super().__init__()
+        self.detector = as_detector(detector)
+
+    def transform(self, item: Any, params: dict[str, Any]) -> Any:
+        if not is_image(item):
+            return item
+        images = item.as_subclass(Tensor)
+        maps = self.detector(images)
+        if images.dtype == torch.uint8:
+            maps = (255 * maps).round()
+        return wrap_like(torch.cat([images, maps.to(images.dtype)], dim=-3), item)

@@ -1,0 +1,41 @@
+"""What the transforms share: their detector, and the image that it looks at."""
+
+from typing import Any
+
+import PIL.Image
+from torch import Tensor, nn
+from torchvision import tv_tensors
+
+from torchsal.detectors.registry import create
+
+
+def as_detector(detector: str | nn.Module) -> nn.Module:
+    """A detector's name, or any module from images to maps."""
+    if not isinstance(detector, str | nn.Module):
+        raise TypeError(f"detector must be a name or an nn.Module, got {detector!r}")
+    return create(detector) if isinstance(detector, str) else detector
+
+
+def is_image(item: Any) -> bool:
+    """Whether v2 takes this for an image, among the items that it hands to a transform."""
+    if isinstance(item, PIL.Image.Image | tv_tensors.Video):
+        raise TypeError(
+            f"saliency transforms take image tensors, got {type(item).__name__}. "
+            "Put v2.ToImage() before them, and pass a video as a batch of frames"
+        )
+    return isinstance(item, tv_tensors.Image) or not isinstance(item, tv_tensors.TVTensor)
+
+
+def first_image(items: list[Any]) -> Tensor:
+    """The image that decides for the whole sample, as a plain tensor."""
+    images = [item for item in items if is_image(item)]
+    if not images:
+        raise TypeError("the sample holds no image tensor")
+    return images[0].as_subclass(Tensor)
+
+
+def wrap_like(result: Tensor, item: Tensor, **metadata: Any) -> Tensor:
+    """`result` with the type of `item`, which tensor operations drop."""
+    if isinstance(item, tv_tensors.TVTensor):
+        return tv_tensors.wrap(result, like=item, **metadata)
+    return result
