@@ -4,6 +4,7 @@ import click
 
 from torchsal.cli.catalog import list_command
 from torchsal.cli.demo import demo_command
+from torchsal.cli.eval import eval_command
 from torchsal.cli.run import run_command
 
 
@@ -14,5 +15,6 @@ def main() -> None:
 
 
 main.add_command(demo_command)
+main.add_command(eval_command)
 main.add_command(list_command)
 main.add_command(run_command)

@@ -4,8 +4,7 @@ Each image contributes a few statistics, and every score is a function of their 
 images. Merging shards is therefore concatenation, and a bootstrap replicate is a weighted mean.
 """
 
-from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -21,21 +20,17 @@ class Scores:
     """Accumulates per-image statistics on the maps' device, and keeps no map."""
 
     def __init__(self) -> None:
-        self._batches: dict[str, list[Tensor]] = defaultdict(list)
+        self._batches: list[Statistics] = []
 
-    def add(self, statistics: Mapping[str, Tensor]) -> None:
+    def add(self, statistics: Statistics) -> None:
         """Append more images, such as another shard's `statistics()`."""
-        for name, values in statistics.items():
-            self._batches[name].append(values)
+        self._batches.append(statistics)
 
     def statistics(self) -> Statistics:
         """Everything accumulated so far, on the CPU, in order of arrival."""
         if not self._batches:
             raise ValueError("no maps have been scored")
-        return {
-            name: torch.cat([batch.cpu() for batch in batches])
-            for name, batches in self._batches.items()
-        }
+        return concatenate(self._batches)
 
     def compute(self) -> dict[str, float]:
         """The score of each metric. A metric that no image defines is left out."""
@@ -72,6 +67,11 @@ class Scores:
     def _summarize(self, means: Statistics) -> Statistics:
         """The scores, from mean statistics that may have a leading dimension of replicates."""
         raise NotImplementedError
+
+
+def concatenate(batches: Sequence[Statistics]) -> Statistics:
+    """The statistics of several batches as those of one, on the CPU."""
+    return {name: torch.cat([batch[name].cpu() for batch in batches]) for name in batches[0]}
 
 
 def _weighted_mean(values: Tensor, weights: Tensor) -> Tensor:

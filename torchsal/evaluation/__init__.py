@@ -1,0 +1,16 @@
+"""Scoring several methods on a dataset in one pass, and reporting the result."""
+
+from torchsal.evaluation.loop import UnscoredWarning, evaluate
+from torchsal.evaluation.report import check_folder, save_report
+from torchsal.evaluation.result import Evaluation
+from torchsal.evaluation.saved import SavedMaps, find_saved_maps
+
+__all__ = [
+    "Evaluation",
+    "SavedMaps",
+    "UnscoredWarning",
+    "check_folder",
+    "evaluate",
+    "find_saved_maps",
+    "save_report",
+]

@@ -1,0 +1,174 @@
+"""The one pass over a dataset."""
+
+import warnings
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor
+from tqdm import tqdm
+
+from torchsal import batching, distributed
+from torchsal.datasets.base import listing
+from torchsal.evaluation.experiment import FILE_ERRORS, Experiment, Method, Sample
+from torchsal.evaluation.result import Evaluation
+from torchsal.metrics import FixationPool
+from torchsal.metrics.fixations import FixationComparison, FixationTruth
+from torchsal.metrics.inputs import check_pair
+from torchsal.metrics.masks import mask_statistics
+from torchsal.metrics.objects import ObjectComparison, ObjectTruth
+from torchsal.metrics.scores import Statistics, concatenate
+from torchsal.ops.maps import stretch
+from torchsal.segment import mean_shift_regions, salient_regions
+
+
+def evaluate(
+    methods: Mapping[str, Method],
+    dataset: Any,
+    *,
+    noise: float = 0.0,
+    segment: bool = True,
+    device: str | torch.device | None = None,
+    batch_size: int | None = None,
+    workers: int | None = None,
+    sharded: bool = False,
+    progress: bool = False,
+) -> Evaluation:
+    """Score several methods on a dataset, reading each image once.
+
+    An image whose files cannot be used is left out for all methods, with a warning that names it.
+
+    Args:
+        methods: By a label of your choice: a detector, any function from float `(B, 3, H, W)`
+            images in [0, 1] to `(B, 1, H, W)` maps, or `SavedMaps`.
+        dataset: One of `torchsal.datasets`, any sequence of such pairs, or a `Subset` of either.
+        noise: The sigma of Gaussian noise on the images, as a share of the dynamic range.
+        segment: Also score mean-shift masks, if the dataset has masks.
+        device: Where maps are computed and scored; by default a GPU if there is one.
+        batch_size: Images computed at once; by default what suits the device.
+        workers: Threads that read files; by default one a core.
+        sharded: Share the images among the ranks of `torch.distributed`. All must call, and all
+            get the whole result.
+        progress: Show a progress bar on a terminal.
+
+    Returns:
+        A mapping `{label: {metric: score}}`, which also holds intervals, curves and failures.
+
+    Example:
+        >>> import torchsal
+        >>> image = torch.zeros(3, 60, 80)
+        >>> image[0, 20:40, 10:30] = 1
+        >>> scores = evaluate({"plain": torchsal.NonRedundancy()}, [(image, image[:1] > 0)])
+        >>> scores["plain"]["max_f"] > 0.9
+        True
+    """
+    experiment = Experiment(methods, dataset, noise, distributed.local_device(device))
+    pool = experiment.fixation_pool() if experiment.has_fixations else None
+    everything = range(len(experiment.names))
+    positions = list(distributed.shard(everything) if sharded else everything)
+    batch_size = batch_size or batching.default_batch_size(experiment.device)
+    workers = batching.default_workers() if workers is None else workers
+
+    shard = _Shard()
+    samples = shard.read(experiment, positions, workers)
+    shown = progress and distributed.rank() == 0
+    with tqdm(total=len(positions), unit="image", leave=False, disable=not shown or None) as bar:
+        for batch in batching.batch_by_size(samples, lambda sample: sample.image, batch_size):
+            shard.positions += [sample.position for sample in batch]
+            for label, statistics in _score(experiment, batch, pool, segment):
+                shard.statistics[label].append({k: v.cpu() for k, v in statistics.items()})
+            bar.update(len(batch))
+    return _merge(experiment, distributed.gather(shard) if sharded else [shard])
+
+
+@dataclass
+class _Shard:
+    """What one process found, in the order in which it scored its images."""
+
+    positions: list[int] = field(default_factory=list)
+    statistics: dict[str, list[Statistics]] = field(default_factory=lambda: defaultdict(list))
+    failures: dict[int, str] = field(default_factory=dict)
+    resized: list[tuple[int, str]] = field(default_factory=list)
+
+    def read(
+        self, experiment: Experiment, positions: Iterable[int], workers: int
+    ) -> Iterator[Sample]:
+        def attempt(position: int) -> Sample | None:
+            try:
+                return experiment.load(position)
+            except FILE_ERRORS as error:
+                self.failures[position] = str(error)
+                return None
+
+        for sample in filter(None, batching.prefetch(attempt, positions, workers)):
+            for label, saved in sample.saved.items():
+                if saved.shape[-2:] != sample.image.shape[-2:]:
+                    self.resized.append((sample.position, label))
+            yield sample
+
+
+def _score(
+    experiment: Experiment, batch: Sequence[Sample], pool: FixationPool | None, segment: bool
+) -> Iterator[tuple[str, Statistics]]:
+    """Each method's statistics of a batch. What depends on the truth alone is computed once."""
+
+    def stacked(tensors: Iterable[Any]) -> Tensor:
+        return torch.stack(list(tensors)).to(experiment.device)
+
+    images = stacked(sample.image for sample in batch)
+    all_maps = ((label, experiment.maps(label, batch, images)) for label in experiment.methods)
+    if pool is not None:
+        fixations, density = (stacked(sample.truth[part] for sample in batch) for part in (0, 1))
+        check_pair(images[:, :1], fixations, "fixations")
+        gaze = FixationTruth(fixations, pool)
+        for label, maps in all_maps:
+            yield label, FixationComparison(maps, gaze).statistics(density)
+        return
+
+    masks = stacked(sample.truth for sample in batch)
+    check_pair(images[:, :1], masks, "masks")
+    truth = ObjectTruth(masks)
+    regions = mean_shift_regions(images) if segment else None
+    for label, maps in all_maps:
+        comparison = ObjectComparison(_full_range(maps), truth)
+        statistics = comparison.statistics()
+        if regions is not None:
+            saliency = stretch(comparison.levels[:, None].float())
+            statistics |= mask_statistics(salient_regions(saliency, regions), masks)
+        yield label, statistics
+
+
+def _full_range(maps: Tensor) -> Tensor:
+    """Stretch float maps, so that rounding to 8 bits loses no faint one. A constant one stays."""
+    if not maps.is_floating_point():
+        return maps
+    stretched = stretch(maps.float())
+    return torch.where(stretched.amax((-2, -1), keepdim=True) > 0, stretched, maps)
+
+
+def _merge(experiment: Experiment, shards: Sequence[_Shard]) -> Evaluation:
+    """Put every image back in its place, so that no sum depends on who scored it, or when."""
+    names = experiment.names
+    failed = sorted(item for shard in shards for item in shard.failures.items())
+    failures = {names[position]: reason for position, reason in failed}
+    described = listing([f"{name} ({reason})" for name, reason in failures.items()])
+    if len(failed) == len(names):
+        raise ValueError(f"no image could be scored: {described}")
+    if failures:
+        warnings.warn(f"left out of all scores: {described}", UnscoredWarning, stacklevel=3)
+
+    positions, order = torch.tensor([p for shard in shards for p in shard.positions]).sort()
+    statistics = {}
+    for label in experiment.methods:
+        joined = concatenate([batch for shard in shards for batch in shard.statistics[label]])
+        statistics[label] = {name: values[order] for name, values in joined.items()}
+    resized = defaultdict(list)
+    for position, label in sorted(item for shard in shards for item in shard.resized):
+        resized[label].append(names[position])
+    return Evaluation(experiment, positions.tolist(), statistics, failures, dict(resized))
+
+
+class UnscoredWarning(UserWarning):
+    """Some images could not be scored; `Evaluation.failures` lists them all."""

@@ -1,0 +1,99 @@
+"""The outcome of an evaluation."""
+
+from collections.abc import Iterator, Mapping
+
+from torch import Tensor
+
+from torchsal.datasets.base import listing
+from torchsal.evaluation.experiment import Experiment
+from torchsal.metrics import FixationScores, ObjectScores, Scores, SegmentScores
+from torchsal.metrics.scores import Statistics
+
+
+class Evaluation(Mapping[str, dict[str, float]]):
+    """`{label: {metric: score}}`, and the per-image results behind it. It prints as a table.
+
+    Attributes:
+        names: The images that were scored, in the dataset's order.
+        failures: Why each other image was not, by its name.
+        resized: By label, the images whose saved map had another size.
+    """
+
+    def __init__(
+        self,
+        experiment: Experiment,
+        positions: list[int],
+        statistics: Mapping[str, Statistics],
+        failures: dict[str, str],
+        resized: dict[str, list[str]],
+    ) -> None:
+        self.experiment, self.positions = experiment, positions
+        self.failures, self.resized = failures, resized
+        self.names = [experiment.names[position] for position in positions]
+        self._parts = {label: self._accumulate(values) for label, values in statistics.items()}
+        self._scores = {
+            label: {name: score for part in parts for name, score in part.compute().items()}
+            for label, parts in self._parts.items()
+        }
+
+    def __getitem__(self, label: str) -> dict[str, float]:
+        return self._scores[label]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._scores)
+
+    def __len__(self) -> int:
+        return len(self._scores)
+
+    def __repr__(self) -> str:
+        rows = [["method", *self.metrics]]
+        rows += [[label, *(f"{self[label][name]:.4f}" for name in self.metrics)] for label in self]
+        first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+        return "\n".join(
+            "  ".join([label.ljust(first), *map(str.rjust, cells, widths)])
+            for label, *cells in rows
+        )
+
+    @property
+    def metrics(self) -> list[str]:
+        """The names of the scores, which all methods share."""
+        return list(next(iter(self.values())))
+
+    def intervals(self, label: str) -> dict[str, tuple[float, float]]:
+        """The 95% bootstrap interval of each of a method's scores."""
+        return {k: v for part in self._parts[label] for k, v in part.intervals().items()}
+
+    def per_image(self, label: str) -> dict[str, Tensor]:
+        """A method's scores of each image in `names`; NaN where one is undefined."""
+        return {k: v for part in self._parts[label] for k, v in part.per_image().items()}
+
+    def curve(self, label: str) -> tuple[Tensor, Tensor]:
+        """A method's x and y: recall and precision, or false and true positive rate."""
+        scores = self._parts[label][0]
+        if isinstance(scores, FixationScores):
+            return scores.roc()
+        assert isinstance(scores, ObjectScores)
+        precision, recall = scores.precision_recall()
+        return recall, precision
+
+    def notes(self) -> list[str]:
+        """What a reader of the scores should know, other than the failures."""
+        notes = [
+            f"{label}: maps resized to their images: {listing(names)}"
+            for label, names in self.resized.items()
+        ]
+        if self.experiment.has_fixations:
+            undefined = self.per_image(next(iter(self)))["auc"].isnan().tolist()
+            if empty := [name for name, skip in zip(self.names, undefined, strict=True) if skip]:
+                notes.append(f"{len(empty)} without fixations, skipped: {listing(empty)}")
+        return notes
+
+    def _accumulate(self, statistics: Statistics) -> list[Scores]:
+        segments = {k: v for k, v in statistics.items() if k.startswith("segment_")}
+        main = FixationScores() if self.experiment.has_fixations else ObjectScores()
+        main.add({k: v for k, v in statistics.items() if k not in segments})
+        if not segments:
+            return [main]
+        masks = SegmentScores()
+        masks.add(segments)
+        return [main, masks]
