@@ -2,6 +2,7 @@
 
 import functools
 import os
+import struct
 from io import BytesIO
 from pathlib import Path
 from typing import Literal
@@ -86,10 +87,7 @@ def _decode(image: Image.Image, max_size: int | None, background: Background) ->
 def _orientation(image: Image.Image) -> int:
     try:
         return image.getexif().get(ExifTags.Base.Orientation, 1)
-    except (
-        SyntaxError,
-        ValueError,
-    ):  # A viewer shows a picture with a damaged EXIF block as stored.
+    except (SyntaxError, ValueError, struct.error):  # Viewers ignore a damaged EXIF block.
         return 1
 
 

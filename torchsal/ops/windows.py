@@ -20,8 +20,8 @@ def best_windows(
 
     Args:
         maps: `(B, 1, H, W)`, not negative.
-        heights: One height for all, or `(B,)` integers, from 0 to H.
-        widths: Likewise, from 0 to W.
+        heights: One height for all, from 1 to H; or `(B,)` integers, which may also be 0.
+        widths: Likewise.
 
     Returns:
         The top and the left edges, each `(B,)` int64.
