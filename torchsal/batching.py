@@ -15,12 +15,14 @@ Result = TypeVar("Result")
 
 _MEGAPIXEL = 2**20
 _BATCHES_HELD = 8
+_MOST_WORKERS = 16
 
 
 def default_workers() -> int:
-    """This process's share of the cores that it may use."""
+    """This process's share of the cores that it may use, up to what the GIL lets threads make use of."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return max(1, (cores or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1)))
+    share = (cores or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    return max(1, min(share, _MOST_WORKERS))
 
 
 def default_batch_size(device: torch.device) -> int:

@@ -4,6 +4,8 @@ import inspect
 
 import click
 
+from torchsal.cli.startup import import_torch
+
 
 @click.command("list")
 def list_command() -> None:
@@ -15,6 +17,7 @@ def list_command() -> None:
     export     torch.export
     flat       zeros on a featureless image
     """
+    import_torch()
     from torchsal.detectors.registry import DETECTORS
 
     width = max(map(len, DETECTORS))

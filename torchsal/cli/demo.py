@@ -6,6 +6,7 @@ import click
 
 from torchsal.cli.options import build_detector, choose_device
 from torchsal.cli.run import DEFAULT_METHOD, conclude
+from torchsal.cli.startup import import_torch
 
 _PHOTOGRAPHS = Path(__file__).parents[1] / "assets"
 
@@ -30,6 +31,7 @@ def demo_command(folder: Path, methods: str) -> None:
 
     They go to OUT, which is ./torchsal-demo by default.
     """
+    import_torch()
     from torchsal.io import find_images, output_names, read_image
     from torchsal.runner.job import Job, run_job
     from torchsal.runner.render import GreyMap, to_picture

@@ -40,7 +40,7 @@ _OPTIONS = (
     click.option(
         "--workers",
         type=click.IntRange(min=0),
-        help="Threads that work on files.  [default: one a core]",
+        help="Threads for each stage of the work.  [default: one a core, up to 16]",
     ),
 )
 

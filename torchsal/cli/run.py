@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, BinaryIO
 import click
 
 from torchsal.cli.options import build_detector, choose_device, detector_options, parse_settings
+from torchsal.cli.startup import import_torch
 
 if TYPE_CHECKING:
     from torchsal.runner.report import Report
@@ -92,6 +93,7 @@ def run_command(
     if not settings.get("normalize", True):
         raise click.UsageError("an 8-bit picture cannot hold the scores of normalize=False")
 
+    import_torch()
     from torchsal import distributed
     from torchsal.runner import render
     from torchsal.runner.job import Job, run_job
