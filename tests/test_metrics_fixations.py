@@ -5,7 +5,7 @@ from scipy import ndimage, stats
 
 from torchsal import datasets, metrics
 
-pytestmark = pytest.mark.filterwarnings("ignore:`trapz` is deprecated")
+pytestmark = pytest.mark.filterwarnings("ignore:::pysaliency")
 
 
 def scene(seed, size=(30, 40), levels=None):

@@ -33,22 +33,26 @@ def brute_force_modes(lab):
 
 
 def brute_force_regions(modes):
-    """Join like neighbours; then each round, every small region joins its closest neighbour."""
+    """Join equal modes, then like regions, then each small region to its closest neighbour."""
     height, width, _ = modes.shape
     colors, labels = modes.reshape(-1, 3), np.arange(height * width)
     pairs = [(p, p + 1) for p in labels if (p + 1) % width]
     pairs += [(p, p + width) for p in labels[:-width]]
-    joins = [(p, q) for p, q in pairs if np.linalg.norm(colors[p] - colors[q]) < 5]
-    while joins:
-        for p, q in joins:
-            labels[labels == labels[p]] = labels[q]
+
+    def borders():
         mean = {label: colors[labels == label].mean(0) for label in set(labels)}
-        area, options = np.bincount(labels), {}
-        for p, q in pairs + [(q, p) for p, q in pairs]:
-            if labels[p] != labels[q] and area[labels[p]] < 20:
-                gap = np.linalg.norm(mean[labels[p]] - mean[labels[q]])
-                options.setdefault(labels[p], []).append((gap, p, q))
-        joins = [min(choices)[1:] for choices in options.values()]
+        apart = [(p, q) for p, q in pairs + [(q, p) for p, q in pairs] if labels[p] != labels[q]]
+        return sorted((np.linalg.norm(mean[labels[p]] - mean[labels[q]]), p, q) for p, q in apart)
+
+    def join(chosen):
+        for _, p, q in chosen:
+            labels[labels == labels[p]] = labels[q]
+
+    join([border for border in borders() if border[0] < 1])
+    while alike := [border for border in borders() if border[0] < 5]:
+        join(alike)
+    while small := [border for border in borders() if (labels == labels[border[1]]).sum() < 20]:
+        join({labels[border[1]]: border for border in reversed(small)}.values())
     return labels
 
 

@@ -90,11 +90,12 @@ def find_folder(start: Path, name: str) -> Path | None:
             raise ValueError(f"{start} holds several sets; give one of: {listing(matches)}")
         if matches:
             return matches[0]
-        level = [child for folder in level for child in _subfolders(folder)]
+        level = [child for folder in level for child in subfolders(folder)]
     return start.parent / name if (start.parent / name).is_dir() else None
 
 
-def _subfolders(folder: Path) -> list[Path]:
+def subfolders(folder: Path) -> list[Path]:
+    """The folder's subfolders in order, less litter; none if it cannot be listed."""
     _, names, _ = next(os.walk(folder), (folder, [], []))
     return [folder / name for name in sorted(names) if not is_litter(name)]
 

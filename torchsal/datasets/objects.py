@@ -9,9 +9,12 @@ from typing import ClassVar
 
 from torch import Tensor
 
-from torchsal.datasets.base import SaliencyDataset, check_size, find_folder, listing
+from torchsal.datasets.base import SaliencyDataset, check_size, find_folder, listing, subfolders
 from torchsal.datasets.reading import read_mask
 from torchsal.io import find_images, is_output
+
+_IMAGE_FOLDERS = ("images", "image", "imgs", "img")
+_MASK_FOLDERS = ("masks", "mask", "gt", "ground_truth", "ground_truth_mask")
 
 
 class ObjectDataset(SaliencyDataset):
@@ -51,7 +54,9 @@ class ObjectDataset(SaliencyDataset):
 
     def _pair_side_by_side(self, folder: Path) -> list[Path]:
         files = _photographs(folder)
-        images, masks = filter(_is_jpeg, files), (file for file in files if not _is_jpeg(file))
+        images = list(filter(_is_jpeg, files))
+        homes = {image.parent for image in images}
+        masks = (file for file in files if file.parent in homes and not _is_jpeg(file))
         return self._pair(images, masks, _without_suffix, _without_suffix)
 
 
@@ -128,27 +133,29 @@ class Folder(ObjectDataset):
     layout = "images/<path>.<ext> and masks/<path>.<ext>, or <stem>.jpg beside <stem>.png"
 
     def _scan(self) -> list[Path]:
-        for start in (self.root, self.root.parent):
-            images, masks = _child(start, _IMAGE_FOLDERS), _child(start, _MASK_FOLDERS)
-            if images and masks and self.root in (start, images, masks):
-                self._top = images
-                return self._pair(
-                    _photographs(images), find_images(masks), _below(images), _below(masks)
-                )
-        self._top = self.root
-        return self._pair_side_by_side(self.root)
+        trees = _trees(self.root) or [t for t in _trees(self.root.parent) if self.root in t]
+        trees = trees or [t for child in subfolders(self.root) for t in _trees(child)]
+        if len(trees) > 1:
+            sets = listing([images.parent for images, _ in trees])
+            raise ValueError(f"{self.root} holds several sets; give one of: {sets}")
+        if not trees:
+            self._top = self.root
+            return self._pair_side_by_side(self.root)
+        self._top, masks = trees[0]
+        return self._pair(
+            _photographs(self._top), find_images(masks), _below(self._top), _below(masks)
+        )
 
     def _name(self, image: Path) -> str:
         return image.relative_to(self._top).as_posix()
 
 
-_IMAGE_FOLDERS = ("images", "image", "imgs", "img")
-_MASK_FOLDERS = ("masks", "mask", "gt", "ground_truth", "ground_truth_mask")
-
-
-def _child(folder: Path, names: tuple[str, ...]) -> Path | None:
-    children = {child.name.lower(): child for child in folder.glob("*/")}
-    return next((children[name] for name in names if name in children), None)
+def _trees(folder: Path) -> list[tuple[Path, Path]]:
+    """The folder's image and mask subfolders as a pair, if it has both under a usual name."""
+    children = {child.name.lower(): child for child in subfolders(folder)}
+    images = [children[name] for name in _IMAGE_FOLDERS if name in children]
+    masks = [children[name] for name in _MASK_FOLDERS if name in children]
+    return list(zip(images[:1], masks[:1], strict=False))
 
 
 def _photographs(folder: Path) -> list[Path]:

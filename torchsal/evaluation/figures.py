@@ -3,21 +3,25 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Iterable
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
+from PIL import Image
+
 from torchsal.evaluation.result import Evaluation
+from torchsal.io.marks import write_marked
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 _DASHES = ("solid", "dashed", "dotted", "dashdot")
 
 
-def draw_curves(axes: Axes, evaluation: Evaluation, labels: Iterable[str]) -> None:
-    """Draw the precision-recall or ROC curves of some methods, with a legend beside them."""
-    labels, lines = list(labels), []
-    for number, label in enumerate(labels):
+def draw_curves(axes: Axes, sources: Mapping[str, Evaluation]) -> None:
+    """Draw each label's precision-recall or ROC curve from its evaluation, and a legend."""
+    lines = []
+    for number, (label, evaluation) in enumerate(sources.items()):
         x, y = evaluation.curve(label)
         style = _DASHES[number // 10 % len(_DASHES)]
         lines += axes.plot(x, y, color=f"C{number % 10}", linestyle=style)
@@ -28,7 +32,7 @@ def draw_curves(axes: Axes, evaluation: Evaluation, labels: Iterable[str]) -> No
     axes.set(xlim=(0, 1), ylim=(0, 1), aspect="equal")
     axes.grid(alpha=0.3)
     # A label is text: not mathematics between dollars, nor bytes that no font can show.
-    texts = [label.encode(errors="replace").decode().replace("$", r"\$") for label in labels]
+    texts = [label.encode(errors="replace").decode().replace("$", r"\$") for label in sources]
     axes.legend(lines, texts, loc="upper left", bbox_to_anchor=(1.02, 1), frameon=False)
 
 
@@ -36,7 +40,14 @@ def curves_png(evaluation: Evaluation) -> bytes:
     """All methods' curves, as a PNG file."""
     from matplotlib.figure import Figure
 
-    figure, file = Figure(figsize=(5, 5)), io.BytesIO()
-    draw_curves(figure.subplots(), evaluation, evaluation)
-    figure.savefig(file, format="png", dpi=150, bbox_inches="tight")
-    return file.getvalue()
+    figure = Figure(figsize=(5, 5))
+    draw_curves(figure.subplots(), dict.fromkeys(evaluation, evaluation))
+    return as_png(figure)
+
+
+def as_png(figure: Figure) -> bytes:
+    """A PNG file with torchsal's mark, so that it is never taken for one of a dataset's files."""
+    plain, marked = io.BytesIO(), io.BytesIO()
+    figure.savefig(plain, format="png", dpi=150, bbox_inches="tight")
+    write_marked(Image.open(plain).convert("RGB"), marked, {})
+    return marked.getvalue()

@@ -17,8 +17,9 @@ def mean_shift_regions(
 ) -> Tensor:
     """Segment images by joint spatial-range mean shift on Lab (Comaniciu and Meer, TPAMI 2002).
 
-    Neighbouring pixels share a region if their modes are within half of `color_radius`. A region of
-    under `min_area` pixels then joins the neighbour of the nearest mean colour.
+    As in EDISON, neighbouring pixels with nearly the same mode form regions, and neighbouring
+    regions merge while their means are within half of `color_radius`. A region of under `min_area`
+    pixels then joins its most similar neighbour.
 
     Args:
         images: `(..., 3, H, W)` RGB or one grey channel; uint8, or float in [0, 1].
@@ -35,7 +36,7 @@ def mean_shift_regions(
     for image, labels in zip(batch, regions, strict=True):
         lab = rgb_to_lab(_unit_range(image))
         modes = mean_shift_filter(lab, spatial_radius, color_radius, _SETTLED, _MAX_STEPS)
-        labels.copy_(torch.from_numpy(_label(modes.cpu().numpy(), color_radius / 2, min_area)))
+        labels.copy_(torch.from_numpy(_label(modes.cpu().numpy(), color_radius, min_area)))
     return regions.reshape(*images.shape[:-3], 1, *images.shape[-2:])
 
 
@@ -49,45 +50,53 @@ def _unit_range(image: Tensor) -> Tensor:
     return image.float().clamp(0, 1)
 
 
-def _label(modes: np.ndarray, tolerance: float, min_area: int) -> np.ndarray:
-    """Label `(3, H, W)` modes. Pixels are neighbours if they share a side."""
-    height, width = modes.shape[1:]
-    pixels = np.arange(height * width, dtype=np.int32).reshape(height, width)
-    first = np.concatenate([pixels[:-1].ravel(), pixels[:, :-1].ravel()])
-    second = np.concatenate([pixels[1:].ravel(), pixels[:, 1:].ravel()])
-    gaps = np.concatenate([np.square(np.diff(modes, axis=axis)).sum(0).ravel() for axis in (1, 2)])
-    alike = gaps < tolerance**2
-    labels = _components(first[alike], second[alike], pixels.size)
-    first, second = labels[first[~alike]], labels[second[~alike]]
-    return _absorb_small(labels, first, second, modes.reshape(3, -1), min_area).reshape(
-        height, width
-    )
+def _label(modes: np.ndarray, color_radius: float, min_area: int) -> np.ndarray:
+    """Label `(3, H, W)` modes."""
+    regions = _Regions(modes)
+    regions.join(regions.gaps() < (color_radius / 10) ** 2)
+    # Comparing regions, not pixels, keeps an object from leaking through a soft edge.
+    while (alike := regions.gaps() < (color_radius / 2) ** 2).any():
+        regions.join(alike)
+    while len(borders := regions.closest_borders(min_area)):
+        regions.join(borders)
+    return regions.labels.reshape(modes.shape[1:])
 
 
-def _absorb_small(
-    labels: np.ndarray, first: np.ndarray, second: np.ndarray, colors: np.ndarray, min_area: int
-) -> np.ndarray:
-    """Merge in rounds, all small regions at once. `first` and `second` pair touching labels."""
-    source, target = np.concatenate([first, second]), np.concatenate([second, first])
-    totals = np.stack([np.bincount(labels), *(np.bincount(labels, channel) for channel in colors)])
-    merged = np.arange(totals.shape[1])
-    while (open_ := (totals[0, source] < min_area) & (source != target)).any():
-        source, target = source[open_], target[open_]
-        means = totals[1:] / totals[0]
-        gaps = np.square(means[:, source] - means[:, target]).sum(0)
-        nearest = np.full(totals.shape[1], np.inf)
-        np.minimum.at(nearest, source, gaps)
-        chosen = np.flatnonzero(gaps == nearest[source])
-        # One neighbour each, or a tie would bridge two large regions.
-        chosen = chosen[np.unique(source[chosen], return_index=True)[1]]
-        step = _components(source[chosen], target[chosen], totals.shape[1])
-        merged, source, target = step[merged], step[source], step[target]
-        totals = np.stack([np.bincount(step, row) for row in totals])
-    return merged[labels]
+class _Regions:
+    """A partition of the pixels, at first one a region, that only ever gets coarser.
 
+    A border is a pixel side between two regions, whose labels are in `first` and `second`.
+    """
 
-def _components(first: np.ndarray, second: np.ndarray, count: int) -> np.ndarray:
-    from scipy.sparse import coo_array, csgraph
+    def __init__(self, modes: np.ndarray) -> None:
+        pixels = np.arange(modes[0].size).reshape(modes[0].shape)
+        self.labels = pixels.ravel()
+        self.first = np.concatenate([pixels[:-1].ravel(), pixels[:, :-1].ravel()])
+        self.second = np.concatenate([pixels[1:].ravel(), pixels[:, 1:].ravel()])
+        self.areas = np.ones(pixels.size)
+        self.colors = modes.reshape(3, -1)
 
-    edges = coo_array((np.ones(len(first)), (first, second)), shape=(count, count))
-    return csgraph.connected_components(edges, directed=False)[1]
+    def gaps(self) -> np.ndarray:
+        """The squared difference in mean colour across each border."""
+        return np.square(self.colors.take(self.first, 1) - self.colors.take(self.second, 1)).sum(0)
+
+    def closest_borders(self, min_area: int) -> np.ndarray:
+        """The weakest border of each smaller region: just one, or a tie would bridge two others."""
+        sides, gaps = np.concatenate([self.first, self.second]), np.tile(self.gaps(), 2)
+        least = np.full(len(self.areas), np.inf)
+        np.minimum.at(least, sides, gaps)
+        weakest = np.flatnonzero((gaps == least[sides]) & (self.areas[sides] < min_area))
+        return weakest[np.unique(sides[weakest], return_index=True)[1]] % max(len(self.first), 1)
+
+    def join(self, borders: np.ndarray) -> None:
+        """Remove the borders that an index or a mask selects."""
+        from scipy.sparse import coo_array, csgraph
+
+        first, second, count = self.first[borders], self.second[borders], len(self.areas)
+        graph = coo_array((np.ones(len(first)), (first, second)), shape=(count, count))
+        renamed = csgraph.connected_components(graph, directed=False)[1].astype(np.intp)
+        totals = np.stack([np.bincount(renamed, self.areas * channel) for channel in self.colors])
+        self.areas = np.bincount(renamed, self.areas)
+        self.colors, self.labels = totals / self.areas, renamed[self.labels]
+        first, second = renamed[self.first], renamed[self.second]
+        self.first, self.second = first[first != second], second[first != second]
