@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import tifffile
 import torch
 from PIL import ExifTags, Image, ImageCms
 
@@ -90,6 +91,11 @@ def test_deep_grey_equals_its_8_bit_twin(tmp_path, name, values):
     actual = round_trip(Image.fromarray(values), tmp_path / name)
     assert actual.dtype == np.float32
     assert error(actual, GREY / 255).max() < 1e-6
+
+
+def test_a_deep_tiff_may_store_white_as_zero(tmp_path):
+    tifffile.imwrite(tmp_path / "x.tif", ~(GREY.astype(np.uint16) * 257), photometric="miniswhite")
+    assert error(read_image(tmp_path / "x.tif").permute(1, 2, 0).numpy(), GREY / 255).max() < 1e-6
 
 
 def test_floats_beyond_the_unit_range_are_scaled_not_clipped(tmp_path):

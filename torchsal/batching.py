@@ -19,7 +19,7 @@ _MOST_WORKERS = 16
 
 
 def default_workers() -> int:
-    """This process's share of the cores that it may use, up to what the GIL lets threads make use of."""
+    """This process's share of the cores that it may use, up to as many as the GIL keeps busy."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     share = (cores or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
     return max(1, min(share, _MOST_WORKERS))

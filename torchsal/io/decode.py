@@ -98,6 +98,9 @@ def _deep_grey(image: Image.Image, background: Background) -> Image.Image:
         raise ValueError("the image holds values that are not finite")
     black = min(values.min(), 0)
     white = max(values.max(), 1 if image.mode == "F" else 65535)
+    # Pillow turns a white-is-zero TIFF the right way round only up to 8 bits.
+    if image.format == "TIFF" and image.getexif().get(ExifTags.Base.PhotometricInterpretation) == 0:
+        values = white + black - values
     if "transparency" in image.info:
         behind = white if background == "white" else black
         values = np.where(values == image.info["transparency"], behind, values)

@@ -4,7 +4,7 @@ import json
 import os
 import zlib
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from PIL import Image
 from PIL.PngImagePlugin import PngImageFile, PngInfo
@@ -16,13 +16,13 @@ _PNG_END = b"IEND\xaeB`\x82"
 Mark = dict[str, Any]
 
 
-def write_marked(picture: Image.Image, path: Path, mark: Mark) -> None:
+def write_marked(picture: Image.Image, file: Path | BinaryIO, mark: Mark) -> None:
     """Save a PNG with `mark`, a JSON object, and a checksum of its pixels."""
     chunks = PngInfo()
     checksum = zlib.crc32(picture.tobytes())
     chunks.add_text(_KEY, json.dumps({"format": _FORMAT, **mark, "checksum": checksum}))
     # On photographs and maps, run lengths pack nearly as well as a full search for matches.
-    picture.save(path, "PNG", pnginfo=chunks, compress_level=1, compress_type=zlib.Z_RLE)
+    picture.save(file, "PNG", pnginfo=chunks, compress_level=1, compress_type=zlib.Z_RLE)
 
 
 def read_mark(path: Path) -> Mark | None:
