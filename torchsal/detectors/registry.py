@@ -4,12 +4,14 @@ from typing import Any
 
 from torchsal.detectors.base import Detector
 from torchsal.detectors.center import Center
+from torchsal.detectors.classic import DETECTORS as CLASSIC
 from torchsal.detectors.msnr import NonRedundancy
 from torchsal.detectors.mspca import MultiscalePCA
 
 DETECTORS: dict[str, type[Detector]] = {
     "mspca": MultiscalePCA,
     "msnr": NonRedundancy,
+    **CLASSIC,
     "center": Center,
 }
 

@@ -1,0 +1,45 @@
+"""Bruce and Tsotsos, "Saliency based on information maximization", NIPS 2005."""
+
+from typing import Unpack
+
+import torch
+from torch import Tensor
+
+from torchsal.detectors.base import Common, Detector
+from torchsal.detectors.classic.learned import framed, load_bank
+from torchsal.detectors.classic.steps import centered, histograms, room_for, stretch_above
+from torchsal.ops.convolution import filter_responses
+from torchsal.ops.filters import Filter, separable_filter
+
+_BINS = 1000
+_BLUR = Filter.gaussian(30, 8.0)
+# Responses that span less are rounding error.
+_LEAST_RANGE = 1e-4
+
+
+class InformationMaximization(Detector):
+    """Self-information of ICA responses within the image (Bruce and Tsotsos; retrained filters).
+
+    It is built on histograms, and has no gradient.
+    """
+
+    capabilities = Detector.capabilities - {"gradients"}
+    cpu_chunk_pixels = 2**17
+    gpu_chunk_pixels = 2**22
+
+    def __init__(self, **common: Unpack[Common]) -> None:
+        super().__init__(**common)
+        self._filters = load_bank("aim")["filters"]
+
+    def score(self, images: Tensor) -> Tensor:
+        planes = room_for(centered(images.detach()), self._filters.shape[-1])
+        groups = filter_responses(planes, self._filters)
+        total = torch.stack([self._information(group) for group in groups]).sum(0)
+        return framed(separable_filter(total, _BLUR, _BLUR, "zeros", backend=self.backend), images)
+
+    def _information(self, responses: Tensor) -> Tensor:
+        values = stretch_above(responses, _LEAST_RANGE).flatten(2)
+        bins = values.mul_(_BINS - 1).round_().long()
+        shares = histograms(bins, _BINS, values.new_ones(())) / bins.shape[2]
+        information = -(shares + 1e-6).log()
+        return information.gather(2, bins).view(responses.shape).sum(1, keepdim=True)

@@ -1,0 +1,58 @@
+"""Itti, Koch and Niebur, "A model of saliency-based visual attention for rapid scene analysis",
+PAMI 1998, in the variant of Harel's toolbox."""
+
+from typing import Unpack
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from torchsal.detectors.base import Common, Detector
+from torchsal.detectors.classic import harel
+from torchsal.detectors.classic.steps import stretch_above
+from torchsal.ops.resample import fit, resize
+
+_LEAST_MAP_SIDE = 16
+# Squared differences under this are rounding error.
+_LEAST_RANGE = 1e-10
+
+
+class IttiKoch(Detector):
+    """Centre-surround differences of colour, intensity and orientation (Itti et al.)."""
+
+    def __init__(self, **common: Unpack[Common]) -> None:
+        super().__init__(**common)
+        self._gabors = harel.gabor_filters()
+
+    def score(self, images: Tensor) -> Tensor:
+        longer = max(images.shape[-2:])
+        size = fit(images.shape[-2:], max((longer + 4) // 8, min(longer, _LEAST_MAP_SIDE)))
+        levels = [self._features(x) for x in harel.intensity_pyramid(images, 6, self.backend)[2:]]
+        features = sum(
+            self._promote(resize(_center_surround(center, surround), size, "bicubic"))
+            for center, surround in zip(levels[:2], levels[2:], strict=True)
+        )
+        channels = [group.sum(1) for group in features.split([2, 1, 4], 1)]
+        total = self._promote(torch.stack(channels, 1)).sum(1, keepdim=True)
+        return harel.finish(total, 0.03 * max(size), images.shape[-2:], self.backend)
+
+    def _features(self, level: Tensor) -> Tensor:
+        intensity = level[:, 3:]
+        edges = harel.fade_border(harel.orientations(intensity, self._gabors), harel.GABOR_RADIUS)
+        return torch.cat([harel.opponent_colors(level), intensity, edges], 1)
+
+    def _promote(self, maps: Tensor) -> Tensor:
+        """The operator N, which favours a map with one peak over a map with many."""
+        maps = 10 * stretch_above(maps, _LEAST_RANGE)
+        # An infinite frame keeps the outermost cells from counting as peaks.
+        framed = F.pad(maps.detach(), (1, 1, 1, 1), value=torch.inf)
+        above, below = framed[..., :-2, 1:-1], framed[..., 2:, 1:-1]
+        left, right = framed[..., 1:-1, :-2], framed[..., 1:-1, 2:]
+        peaks = maps >= above.maximum(below).maximum(left).maximum(right).clamp_min(1)
+        count = peaks.sum((2, 3), keepdim=True)
+        mean = (maps * peaks).sum((2, 3), keepdim=True) / count.clamp_min(1)
+        return maps * torch.where(count > 1, (10 - mean).square(), 1 + 99 * count)
+
+
+def _center_surround(center: Tensor, surround: Tensor) -> Tensor:
+    return (center - resize(surround, center.shape[-2:], "bicubic")).square()

@@ -1,0 +1,33 @@
+"""Liu, Sun, Zheng, Tang and Shum, "Learning to detect a salient object", CVPR 2007."""
+
+import torch
+from torch import Tensor
+
+from torchsal.detectors.base import Detector
+from torchsal.detectors.classic.steps import centered
+from torchsal.ops.filters import Filter, separable_filter
+from torchsal.ops.pyramid import gaussian_pyramid
+from torchsal.ops.resample import resize
+
+_LEVELS = 6
+_WINDOW = Filter.centered((1 / 9,) * 9)
+
+
+class MultiscaleContrast(Detector):
+    """Multi-scale contrast: local colour differences through a pyramid (Liu et al.).
+
+    This is one feature of their model, without the others and the trained field that joins them.
+    """
+
+    def score(self, images: Tensor) -> Tensor:
+        total = torch.zeros_like(images[:, :1])
+        for level in gaussian_pyramid(centered(images), _LEVELS, backend=self.backend):
+            # The window's mean of |x - y|² is |x|² - 2 x·mean(y) + mean(|y|²).
+            energy = level.square().sum(1, keepdim=True)
+            mean, mean_energy = (
+                separable_filter(x, _WINDOW, _WINDOW, "reflect", backend=self.backend)
+                for x in (level, energy)
+            )
+            contrast = energy - 2 * (level * mean).sum(1, keepdim=True) + mean_energy
+            total += resize(contrast, images.shape[-2:])
+        return total

@@ -1,0 +1,56 @@
+"""Hou and Zhang, "Saliency detection: a spectral residual approach", CVPR 2007."""
+
+from typing import Literal, Unpack
+
+import torch
+from torch import Tensor
+
+from torchsal.detectors import settings
+from torchsal.detectors.base import Common, Detector
+from torchsal.detectors.classic.steps import BINOMIAL
+from torchsal.ops.color import rgb_to_grey
+from torchsal.ops.filters import Filter, separable_filter
+from torchsal.ops.resample import resize
+
+_SIDE = 64
+_MEAN = Filter.centered((1 / 3,) * 3)
+_WIDE_BLUR = Filter.gaussian(10, 2.5)
+# The spectrum of a drawing has zeros; amplitudes under this are rounding error.
+_LEAST_AMPLITUDE = 1e-4
+
+
+class SpectralResidual(Detector):
+    """Spectral residual: what stands out of the smoothed log spectrum (Hou and Zhang).
+
+    Args:
+        variant: "benchmark" is Cheng's C++ version, behind the SR maps of the salient-object
+            benchmarks. "authors" is their MATLAB script: it keeps the proportions and blurs more.
+    """
+
+    def __init__(
+        self, variant: Literal["authors", "benchmark"] = "benchmark", **common: Unpack[Common]
+    ) -> None:
+        super().__init__(**common)
+        self.variant = settings.choice("variant", variant, ("authors", "benchmark"))
+
+    def score(self, images: Tensor) -> Tensor:
+        height, width = images.shape[-2:]
+        grey, columns = rgb_to_grey(images, backend=self.backend), min(width, _SIDE)
+        if self.variant == "benchmark":
+            scores = self._residual(resize(grey, (min(height, _SIDE), columns)))
+            return separable_filter(scores, BINOMIAL, BINOMIAL, "reflect", backend=self.backend)
+        rows = (height * columns + width - 1) // width
+        scores = self._residual(resize(grey, (rows, columns), "bicubic"))
+        scores = separable_filter(scores, _WIDE_BLUR, _WIDE_BLUR, "zeros", backend=self.backend)
+        return resize(scores, (height, width), "bicubic")
+
+    def _residual(self, grey: Tensor) -> Tensor:
+        spectrum = torch.fft.fft2(grey)
+        log_amplitude = (_power(spectrum) + _LEAST_AMPLITUDE**2).log() / 2
+        trend = separable_filter(log_amplitude, _MEAN, _MEAN, "replicate", backend=self.backend)
+        # Dividing by the trend leaves exp(residual) with the original phase.
+        return _power(torch.fft.ifft2(spectrum * (-trend).exp()))
+
+
+def _power(values: Tensor) -> Tensor:
+    return values.real.square() + values.imag.square()

@@ -1,0 +1,40 @@
+"""Zhang, Tong, Marks, Shan and Cottrell, "SUN: a Bayesian framework for saliency using natural
+statistics", Journal of Vision, 2008."""
+
+from typing import Unpack
+
+import torch
+from torch import Tensor
+
+from torchsal.detectors.base import Common, Detector
+from torchsal.detectors.classic.learned import framed, load_bank
+from torchsal.detectors.classic.steps import room_for
+from torchsal.ops.constants import constant
+from torchsal.ops.convolution import filter_responses
+
+# Keeps the slope of a power under 1 finite at zero.
+_TINY = 1e-12
+
+
+class NaturalStatistics(Detector):
+    """Rarity of ICA responses among natural images (Zhang et al.; retrained filters)."""
+
+    cpu_chunk_pixels = 2**17
+    gpu_chunk_pixels = 2**22
+
+    def __init__(self, **common: Unpack[Common]) -> None:
+        super().__init__(**common)
+        bank = load_bank("sun")
+        self._filters = bank["filters"].double() / bank["scales"].view(-1, 1, 1, 1)
+        self._shapes = bank["shapes"].view(-1, 1, 1)
+
+    def score(self, images: Tensor) -> Tensor:
+        # The filters sum to zero, so removing the mean only adds precision.
+        images = images - images.mean((1, 2, 3), keepdim=True)
+        images = images * images.square().mean((1, 2, 3), keepdim=True).clamp_min(_TINY).rsqrt()
+        shapes, parts = constant(self._shapes, images), []
+        for group in filter_responses(room_for(images, self._filters.shape[-1]), self._filters):
+            # The negative log of a generalised Gaussian is |response / scale| ** shape.
+            powers, shapes = shapes[: group.shape[1]], shapes[group.shape[1] :]
+            parts.append((group.abs().clamp_min_(_TINY).log() * powers).exp_().sum(1, keepdim=True))
+        return framed(torch.stack(parts).sum(0), images)

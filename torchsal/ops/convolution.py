@@ -1,0 +1,37 @@
+"""Banks of large filters, applied through the Fourier transform of overlapping tiles.
+
+That is faster than a direct convolution at these sizes, and no TF32 switch rounds it.
+"""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from torchsal.ops.constants import constant
+
+_TILE = 128
+_GROUP = 8
+
+
+def filter_responses(planes: Tensor, filters: Tensor) -> Iterator[Tensor]:
+    """`F.conv2d` of (B, C, H, W) planes with (K, C, n, n) filters, a few filters at a time.
+
+    Each group is (B, k, H - n + 1, W - n + 1).
+    """
+    overlap = filters.shape[-1] - 1
+    height, width = planes.shape[-2] - overlap, planes.shape[-1] - overlap
+    down, across = min(height, _TILE - overlap), min(width, _TILE - overlap)
+    tile = (down + overlap, across + overlap)
+    padded = F.pad(planes, (0, -width % across, 0, -height % down))
+    tiles = padded.unfold(2, tile[0], down).unfold(3, tile[1], across)
+    spectra = torch.fft.rfft2(tiles)[:, None]
+    for group in constant(filters.flip(-2, -1), planes).split(_GROUP):
+        gains = torch.fft.rfft2(group, tile)[:, :, None, None]
+        product = spectra[:, :, 0] * gains[:, 0]
+        for channel in range(1, planes.shape[1]):
+            product = product.addcmul(spectra[:, :, channel], gains[:, channel])
+        # The first rows and columns of each tile have wrapped around.
+        responses = torch.fft.irfft2(product, tile)[..., overlap:, overlap:]
+        yield responses.transpose(3, 4).flatten(4).flatten(2, 3)[..., :height, :width]
