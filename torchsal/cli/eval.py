@@ -16,6 +16,7 @@ from torchsal.cli.options import (
     parse_settings,
     postprocessing,
 )
+from torchsal.cli.startup import import_torch
 
 if TYPE_CHECKING:
     from torchsal.datasets import SaliencyDataset
@@ -87,6 +88,7 @@ def eval_command(
         raise click.UsageError("--set needs a method in -m")
     settings = parse_settings(names, assignments)
 
+    import_torch()
     from torch.utils.data import Subset
 
     from torchsal import datasets, distributed, evaluation

@@ -73,7 +73,7 @@ class _Regions:
         self.labels = pixels.ravel()
         self.first = np.concatenate([pixels[:-1].ravel(), pixels[:, :-1].ravel()])
         self.second = np.concatenate([pixels[1:].ravel(), pixels[:, 1:].ravel()])
-        self.areas = np.ones(pixels.size)
+        self.areas: np.ndarray = np.ones(pixels.size)
         self.colors = modes.reshape(3, -1)
 
     def gaps(self) -> np.ndarray:
