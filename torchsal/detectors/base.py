@@ -45,7 +45,7 @@ class Detector(nn.Module):
     capabilities: ClassVar[frozenset[str]] = frozenset({"gradients", "compile", "export", "flat"})
 
     #: Input pixels that go through `score` at once, which bounds its memory.
-    cpu_chunk_pixels: ClassVar[int] = 2**20
+    cpu_chunk_pixels: ClassVar[int] = 3 * 2**18
     gpu_chunk_pixels: ClassVar[int] = 2**24
 
     def __init__(
@@ -116,7 +116,7 @@ class Detector(nn.Module):
 
     def _chunk_maps(self, images: Tensor, dtype: torch.dtype) -> Tensor:
         size = images.shape[-2:]
-        images, contrast = to_unit_range(images, dtype, self.mean, self.std, self.backend)
+        images, contrast = to_unit_range(images, dtype, self.mean, self.std)
         if self.max_size is not None and max(size) > self.max_size:
             images = resize(images, fit(size, self.max_size))
         scores = self.score(images.expand(-1, 3, -1, -1))

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torchsal.ops.dispatch import Backend, block_length
+from torchsal.ops.dispatch import block_length
 from torchsal.ops.maps import extremes
 
 Channels = tuple[float, ...] | None
@@ -44,10 +44,7 @@ def check_values(batches: Sequence[Tensor], mean: Channels, std: Channels) -> No
     floats = [batch.detach() for batch in batches if batch.is_floating_point() and batch.numel()]
     if not floats:
         return
-    bounds = [
-        _denormalize(extremes(batch, backend="torch").double(), mean, std).aminmax()
-        for batch in floats
-    ]
+    bounds = [_denormalize(extremes(batch).double(), mean, std).aminmax() for batch in floats]
     # The one wait for the device, unless there are strays to count.
     ranges = torch.stack([torch.stack(pair).to(floats[0].device) for pair in bounds]).tolist()
     for batch, (low, high) in zip(floats, ranges, strict=True):
@@ -79,14 +76,14 @@ def _likely_cause(low: float, high: float, normalization: Channels) -> str:
 
 
 def to_unit_range(
-    images: Tensor, dtype: torch.dtype, mean: Channels, std: Channels, backend: Backend
+    images: Tensor, dtype: torch.dtype, mean: Channels, std: Channels
 ) -> tuple[Tensor, Tensor]:
     """(B, C, H, W) images in [0, 1], and the (B,) spatial range of each one's widest channel."""
     if images.dtype == torch.uint8:
         images = images.to(dtype, memory_format=torch.contiguous_format).div_(255)
     else:
         images = _denormalize(images.to(dtype).contiguous(), mean, std).nan_to_num().clamp(0, 1)
-    low, high = extremes(images.detach(), backend=backend).unbind(-1)
+    low, high = extremes(images.detach()).unbind(-1)
     return images, (high - low).flatten(1).amax(1)
 
 

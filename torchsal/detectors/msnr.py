@@ -11,7 +11,7 @@ from torchsal.detectors import settings
 from torchsal.detectors.base import Common, Detector
 from torchsal.ops.color import rgb_to_lab
 from torchsal.ops.density import non_redundancy, sample_positions
-from torchsal.ops.maps import emphasized_sum
+from torchsal.ops.maps import excess_sum, extremes
 from torchsal.ops.resample import resize
 from torchsal.ops.wavelets import Bands, filter_bank, wavelet_bands
 
@@ -74,14 +74,16 @@ class NonRedundancy(Detector):
         self._bank = filter_bank(str(wavelet), self.levels, self.decimated)
 
     def score(self, images: Tensor) -> Tensor:
-        # Eq. 5, and the weighted mean over the channels.
         count = self.levels * {"approximation": 1, "detail": 3, "all": 4}[self.bands]
-        weights = tuple(
-            weight / sum(self.channel_weights) / count for weight in self.channel_weights
-        )
+        shares = [weight / sum(self.channel_weights) / count for weight in self.channel_weights]
+        weights = torch.cat([images.new_full((1, 1, 1), share) for share in shares])
         total = torch.zeros_like(images[:, :1])
-        for band in self.band_scores(images):
-            total += emphasized_sum(band, weights, _LEAST_RANGE, backend=self.backend)
+        for scores in self.band_scores(images):
+            # Eq. 5 takes w·S of the stretched scores, so the stretch enters squared.
+            low, high = extremes(scores).split(1, -1)
+            gain = weights / (high - low).clamp_min(_LEAST_RANGE).square()
+            levels = torch.cat([low, scores.mean((-2, -1), keepdim=True), gain], -1)
+            total += excess_sum(scores, levels, backend=self.backend)
         return total
 
     def band_scores(self, images: Tensor) -> Iterator[Tensor]:

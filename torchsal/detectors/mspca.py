@@ -59,11 +59,11 @@ class MultiscalePCA(Detector):
         height, width = images.shape[-2:]
         planes = rgb_to_ycbcr(images, backend=self.backend)
         sizes = fitted_patch_sizes(self.patch_sizes, height, width)
-        # Eq. 5: the mean over the scales.
-        grids = [self._patch_saliency(planes, size) / len(sizes) for size in sizes]
-        return paint_patches(
-            grids, sizes, (height, width), self.interpolation, backend=self.backend
-        )
+        total = torch.zeros_like(planes[:, :1])
+        for size in sizes:  # Eq. 5.
+            grid = self._patch_saliency(planes, size) / len(sizes)
+            total += paint_patches(grid, size, (height, width), self.interpolation)
+        return total
 
     def _patch_saliency(self, planes: Tensor, size: int) -> Tensor:
         """(B, 1, rows, columns): the saliency of each patch at one scale."""

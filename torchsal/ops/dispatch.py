@@ -117,8 +117,11 @@ def _is_plain(value: Any) -> bool:
 
 def _run(definition: Callable[..., Any], arguments: tuple[Any, ...], backend: str) -> Any:
     first = arguments[0]
-    if backend == "auto" and first.dtype != torch.float64 and first.numel():
-        kernel = kernels.select(definition, first.device.type)
-        if kernel and (result := kernel(*arguments)) is not NotImplemented:
-            return result
+    other_precision = first.is_floating_point() and first.dtype != torch.float32
+    if backend == "auto" and first.numel() and not other_precision:
+        # Triton launches on the current device.
+        with torch.cuda.device_of(first):
+            kernel = kernels.select(definition, first.device.type)
+            if kernel and (result := kernel(*arguments)) is not NotImplemented:
+                return result
     return definition(*arguments)

@@ -8,7 +8,6 @@ from torch import Tensor
 from torchsal.ops.dispatch import fused
 
 
-@fused
 def extremes(planes: Tensor) -> Tensor:
     """(..., 1, 2): the least and the greatest value of each plane."""
     return torch.cat([planes.amin((-2, -1), keepdim=True), planes.amax((-2, -1), keepdim=True)], -1)
@@ -33,14 +32,10 @@ def centered_gaussian(size: Sequence[int], sigma: float, like: Tensor) -> Tensor
 
 
 @fused
-def emphasized_sum(maps: Tensor, weights: tuple[float, ...], least_range: float) -> Tensor:
-    """The weighted sum of S·max(S - mean S, 0) over the channels of (B, C, H, W) maps.
+def excess_sum(maps: Tensor, levels: Tensor) -> Tensor:
+    """Sum gain·(x - low)·max(x - mean, 0) over the channels of (B, C, H, W) maps.
 
-    S is each channel stretched as if it spanned at least `least_range`.
+    `levels` is (B, C, 1, 3): each channel's low, mean and gain.
     """
-    low = maps.amin((-2, -1), keepdim=True)
-    maps = (maps - low) / (maps.amax((-2, -1), keepdim=True) - low).clamp_min(least_range)
-    channels = (maps * (maps - maps.mean((-2, -1), keepdim=True)).relu()).split(1, 1)
-    return torch.stack(
-        [channel * weight for channel, weight in zip(channels, weights, strict=True)]
-    ).sum(0)
+    low, mean, gain = levels.split(1, -1)
+    return (gain * (maps - low) * (maps - mean).relu()).sum(1, keepdim=True)

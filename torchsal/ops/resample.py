@@ -42,21 +42,11 @@ def _weights(size: int, new_size: int, mode: str, like: Tensor) -> Tensor:
 
 
 def paint_patches(
-    grids: Sequence[Tensor],
-    patch_sizes: Sequence[int],
-    size: Sequence[int],
-    mode: Literal["bilinear", "nearest"],
-    *,
-    backend="auto",
+    grid: Tensor, patch_size: int, size: Sequence[int], mode: Literal["bilinear", "nearest"]
 ) -> Tensor:
     """Spread one value a patch over the pixels, repeating the edge into the remainder."""
-    total = 0
-    for grid, patch_size in zip(grids, patch_sizes):
-        grid = torch.cat([grid, grid[..., -1:, :]], -2)
-        grid = torch.cat([grid, grid[..., -1:]], -1)
-        painted_size = (grid.shape[-2] * patch_size, grid.shape[-1] * patch_size)
-        painted = F.interpolate(
-            grid, painted_size, mode="nearest-exact" if mode == "nearest" else mode
-        )
-        total = total + painted[..., : size[0], : size[1]]
-    return total
+    grid = torch.cat([grid, grid[..., -1:, :]], -2)
+    grid = torch.cat([grid, grid[..., -1:]], -1)
+    painted_size = (grid.shape[-2] * patch_size, grid.shape[-1] * patch_size)
+    painted = F.interpolate(grid, painted_size, mode="nearest-exact" if mode == "nearest" else mode)
+    return painted[..., : size[0], : size[1]]

@@ -1,9 +1,8 @@
 """How Numba kernels are compiled and spread over threads."""
 
-import os
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numba
@@ -11,14 +10,26 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from torchsal.kernels.cpu.threads import run_together
+
+# glibc keeps freed memory in proportion to the largest block that it has seen freed, up to 32 MiB.
+# Without one such block, each chunk's temporaries are paged in anew, at twice the kernels' cost.
+np.empty(31 * 2**20, np.uint8)
+
 # Reordering lets sums vectorise; NaN and infinity keep their meaning.
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz", "afn"}
+_OPTIONS: dict[str, Any] = {"nogil": True, "fastmath": _FAST_MATH, "error_model": "numpy"}
 
 
 def jit(function: Callable[..., Any]) -> Any:
     """Compile without the GIL, and keep the machine code on disk."""
-    options = {"nogil": True, "fastmath": _FAST_MATH, "error_model": "numpy"}
-    return numba.njit(function, cache=True, **options)
+    return numba.njit(function, cache=True, no_cfunc_wrapper=True, **_OPTIONS)
+
+
+def inline(function: Callable[..., Any]) -> Any:
+    """Compile a step that only kernels call, into its caller."""
+    wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return numba.njit(function, forceinline=True, **wrappers, **_OPTIONS)
 
 
 def parallel(kernel: Callable[..., None], count: int, *arguments: Any) -> None:
@@ -29,21 +40,9 @@ def parallel(kernel: Callable[..., None], count: int, *arguments: Any) -> None:
     arrays = [array(value) if isinstance(value, Tensor) else value for value in arguments]
     threads = max(1, min(torch.get_num_threads(), count))
     bounds = [count * thread // threads for thread in range(threads + 1)]
-    others = [
-        _pool(os.getpid()).submit(kernel, bounds[thread], bounds[thread + 1], *arrays)
-        for thread in range(1, threads)
-    ]
-    kernel(bounds[0], bounds[1], *arrays)
-    for other in others:
-        other.result()
+    run_together([partial(kernel, start, stop, *arrays) for start, stop in pairwise(bounds)])
 
 
 def array(tensor: Tensor) -> np.ndarray:
     """A contiguous array of the tensor's values, sharing its memory where it can."""
     return tensor.detach().contiguous().numpy()
-
-
-@cache
-def _pool(process: int) -> ThreadPoolExecutor:
-    # One pool a process: a forked child inherits the pool but not its threads.
-    return ThreadPoolExecutor(thread_name_prefix="torchsal")

@@ -1,0 +1,99 @@
+"""Arguments at awkward sizes for each op that has kernels, and how closely a kernel must agree."""
+
+import torch
+
+from tests.pictures import drawings, noisy, photograph, random
+from torchsal.ops import color, density, filters, maps, nearest, patches, pca
+from torchsal.ops.filters import Filter
+
+
+def _patches(image, size):
+    return patches.centered_patches(image[None], size, backend="torch"), 4
+
+
+def _windows(image, window, count, sigma):
+    planes = color.rgb_to_lab(image, backend="torch")
+    windows = planes.unfold(1, window, 1).unfold(2, window, 1).flatten(1, 2).flatten(2)
+    chosen = (random(count) * windows.shape[1]).long()
+    return planes, windows[:, chosen], sigma
+
+
+def _pairs(queries, candidates, width, count, norm, levels=None):
+    features = random(2, candidates, width)
+    features = (features * levels).floor() if levels else features
+    positions = random(candidates, 2, seed=1)
+    return features[:, :queries], features, positions[:queries], positions, count, norm
+
+
+def _filtered(height, width, border):
+    return (
+        random(2, height, width),
+        Filter.gaussian(6, 2.0),
+        Filter((0.1, -0.7, 0.4, 0.3), -5, 3),
+        border,
+    )
+
+
+def _small():
+    return photograph("coffee", 21, 30)
+
+
+_MATRIX = ((0.5, 0.3, 0.2), (0.2, 0.7, 0.1), (0.0, 0.1, 0.9))
+_HAAR = Filter((0.5, 0.5), -1, 2)
+
+# name: (op, its arguments, the largest error as a share of the largest result)
+CASES = {
+    "mix": (color.mix_channels, lambda: (random(2, 3, 33, 35), _MATRIX), 1e-6),
+    "mix-to-one": (color.mix_channels, lambda: (random(3, 1, 1), _MATRIX[:1]), 1e-6),
+    "lab": (color.lab, lambda: (random(2, 3, 47, 45) ** 3, _MATRIX), 1e-5),
+    "lab-black": (color.lab, lambda: (random(3, 4, 4).round(), _MATRIX), 1e-5),
+    "patches": (patches.centered_patches, lambda: (random(2, 3, 31, 47), 7), 1e-5),
+    "excess": (maps.excess_sum, lambda: (random(2, 3, 33, 35), random(2, 3, 1, 3)), 1e-6),
+    "haar": (
+        filters.separable_filter,
+        lambda: (random(2, 3, 9, 131), _HAAR, _HAAR, "reflect"),
+        1e-6,
+    ),
+    **{
+        f"{border}-{size}": (
+            filters.separable_filter,
+            lambda a=(*size, border): _filtered(*a),
+            1e-5,
+        )
+        for border in ("reflect", "symmetric", "replicate", "zeros")
+        for size in ((11, 17), (1, 2))
+    },
+    "pca-tall": (pca.leading_components, lambda: _patches(photograph("chelsea", 60, 70), 3), 1e-3),
+    "pca-wide": (pca.leading_components, lambda: _patches(photograph("coffee", 60, 70), 11), 1e-3),
+    "pca-noise": (pca.leading_components, lambda: (random(2, 45, 30) - 0.5, 5), 1e-3),
+    "pca-full-rank": (pca.leading_components, lambda: (random(2, 9, 3) - 0.5, 3), 1e-3),
+    "pca-rank-one": (
+        pca.leading_components,
+        lambda: _patches(drawings(40, 50)["checkerboard"], 10),
+        1e-3,
+    ),
+    "pca-zeros": (pca.leading_components, lambda: (torch.zeros(1, 8, 12), 4), 0),
+    "nearest": (nearest.nearest_sum, lambda: _pairs(9, 301, 11, 101, 1), 5e-4),
+    "nearest-l2": (nearest.nearest_sum, lambda: _pairs(9, 77, 6, 10, 2), 5e-4),
+    "nearest-all": (nearest.nearest_sum, lambda: _pairs(5, 13, 4, 13, 1), 5e-4),
+    "nearest-ties": (nearest.nearest_sum, lambda: _pairs(9, 150, 2, 38, 1, levels=2), 5e-4),
+    "nearest-alone": (nearest.nearest_sum, lambda: _pairs(1, 1, 1, 1, 1), 0),
+    "rarity": (density.rarity, lambda: _windows(_small(), 3, 40, 90.0), 3e-3),
+    "rarity-noisy": (density.rarity, lambda: _windows(noisy(_small())[:, :9], 3, 40, 90.0), 3e-3),
+    "rarity-faint": (density.rarity, lambda: _windows(0.9 + _small() / 250, 3, 40, 90.0), 3e-3),
+    "rarity-narrow": (density.rarity, lambda: _windows(_small(), 3, 20, 2.0), 3e-3),
+    "rarity-pixels": (density.rarity, lambda: _windows(_small(), 1, 33, 30.0), 3e-3),
+}
+
+
+def check(name, kernel, device):
+    """Compare a kernel with the torch op that defines it, in float64."""
+    op, make_arguments, tolerance = CASES[name]
+    arguments = make_arguments()
+    expected = op(*(x.double() if torch.is_tensor(x) else x for x in arguments), backend="torch")
+    actual = kernel(*(x.to(device) if torch.is_tensor(x) else x for x in arguments)).cpu().double()
+    if op is pca.leading_components:
+        actual = actual * torch.where((actual * expected).sum(1, keepdim=True) < 0, -1, 1)
+    torch.testing.assert_close(
+        actual, expected, rtol=0, atol=tolerance * expected.abs().max().item()
+    )

@@ -1,0 +1,47 @@
+"""Each kernel against the torch op that defines it, on the devices that this machine has."""
+
+import pytest
+import torch
+
+import torchsal
+from tests.kernels.cases import CASES, check
+from tests.pictures import noisy, photographs, random
+from torchsal import kernels
+from torchsal.io import read_image
+from torchsal.ops import density
+
+PAPERS = [("mspca", {}), ("mspca", {"num_components": 11}), ("msnr", {})]
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_kernel_agrees_with_its_definition(name, device):
+    kernel = kernels.select(CASES[name][0].__wrapped__, device.type)
+    assert kernel is not None
+    check(name, kernel, device)
+
+
+def test_rarity_uses_every_sample_where_landmarks_would_not_do(device):
+    planes = random(1, 30, 30)
+    samples = planes.unfold(1, 3, 1).unfold(2, 3, 1).reshape(1, -1, 9)[:, :400]
+    actual = density.rarity(planes.to(device), samples.to(device), 0.4).cpu()
+    expected = density.rarity(planes, samples, 0.4, backend="torch")
+    torch.testing.assert_close(actual, expected, rtol=0, atol=1e-5)
+
+
+def assert_within_tolerance(name, settings, images, device):
+    detector = torchsal.create(name, **settings)
+    errors = (detector(images.to(device)) - detector(images.to(device).double())).abs()
+    assert errors.mean((-2, -1)).max() <= 0.002
+    assert errors.max() <= 0.02
+
+
+@pytest.mark.parametrize("degrade", [torch.clone, noisy])
+@pytest.mark.parametrize(("name", "settings"), [*PAPERS, ("msnr", {"bands": "all", "levels": 1})])
+def test_tuned_path_is_close_to_float64(name, settings, degrade, device):
+    assert_within_tolerance(name, settings, degrade(photographs()[:2]), device)
+
+
+@pytest.mark.parametrize(("name", "settings"), PAPERS)
+def test_tuned_path_is_close_to_float64_on_a_data_set(name, settings, data_root, device):
+    for path in sorted((data_root / "ecssd" / "images").iterdir())[:2]:
+        assert_within_tolerance(name, settings, read_image(path) / 255, device)

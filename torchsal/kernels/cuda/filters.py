@@ -1,0 +1,91 @@
+"""A separable filter with no padded copy."""
+
+from functools import lru_cache
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from torchsal.kernels.cuda.trials import noise
+from torchsal.kernels.filter import Border, Filter
+
+_IDENTITY = Filter((1.0,), 0)
+_TILE = (8, 128)
+
+
+@triton.jit
+def _source(at: tl.tensor, size: tl.tensor, BORDER: tl.constexpr) -> tl.tensor:
+    """The index that a position beyond the border takes its value from; -1 for a zero."""
+    if BORDER == "zeros":
+        index = tl.where(at < size, at, -1)
+    elif BORDER == "replicate":
+        index = tl.minimum(tl.maximum(at, 0), size - 1)
+    else:
+        repeats_edge: tl.constexpr = int(BORDER == "symmetric")
+        period = tl.maximum(2 * (size - 1 + repeats_edge), 1)
+        index = tl.maximum(at, -at - repeats_edge) % period
+        index = tl.minimum(index, period - repeats_edge - index)
+    return index
+
+
+@triton.jit(do_not_specialize=range(4, 12))
+def _filter(
+    planes: tl.tensor,
+    vertical: tl.tensor,
+    horizontal: tl.tensor,
+    out: tl.tensor,
+    height: int,
+    width: int,
+    y_taps: int,
+    y_start: int,
+    y_step: int,
+    x_taps: int,
+    x_start: int,
+    x_step: int,
+    BORDER: tl.constexpr,
+    ROWS: tl.constexpr,
+    COLUMNS: tl.constexpr,
+):
+    across, down = tl.cdiv(width, COLUMNS), tl.cdiv(height, ROWS)
+    plane = (tl.program_id(0) // (across * down)).to(tl.int64) * height * width
+    y = tl.program_id(0) // across % down * ROWS + tl.arange(0, ROWS)[:, None]
+    x = tl.program_id(0) % across * COLUMNS + tl.arange(0, COLUMNS)[None, :]
+    total = tl.zeros((ROWS, COLUMNS), tl.float32)
+    for i in range(y_taps):
+        row = _source(y + y_start + i * y_step, height, BORDER)
+        for j in range(x_taps):
+            column = _source(x + x_start + j * x_step, width, BORDER)
+            values = tl.load(
+                planes + plane + (row * width + column), (row >= 0) & (column >= 0), 0.0
+            )
+            total += tl.load(vertical + i) * tl.load(horizontal + j) * values
+    tl.store(out + plane + (y * width + x), total, (y < height) & (x < width))
+
+
+@lru_cache(256)
+def _on_device(taps: tuple[float, ...], device: torch.device) -> Tensor:
+    return torch.tensor(taps, dtype=torch.float32, device=device)
+
+
+def separable_filter(
+    planes: Tensor, vertical: Filter, horizontal: Filter, border: Border
+) -> Tensor:
+    # Short filters are cheaper as one two-dimensional pass.
+    if min(len(vertical.taps), len(horizontal.taps)) > 3:
+        planes, vertical = separable_filter(planes, vertical, _IDENTITY, border), _IDENTITY
+    out = planes.new_empty(planes.shape)
+    height, width = planes.shape[-2:]
+    grid = (
+        planes.shape[:-2].numel() * triton.cdiv(height, _TILE[0]) * triton.cdiv(width, _TILE[1]),
+    )
+    taps = [_on_device(f.taps, planes.device) for f in (vertical, horizontal)]
+    layout = [n for f in (vertical, horizontal) for n in (len(f.taps), f.start, f.dilation)]
+    _filter[grid](planes.contiguous(), *taps, out, height, width, *layout, border, *_TILE)
+    return out
+
+
+_TRIAL_FILTER = Filter((0.5, 0.2, 0.3), -1, 2)
+TRIALS = {
+    "separable_filter": lambda device: (noise(device, 2, 9, 130), *[_TRIAL_FILTER] * 2, "reflect")
+}

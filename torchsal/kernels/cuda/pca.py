@@ -1,0 +1,173 @@
+"""Leading components by Lanczos iteration on XᵀX: one program a matrix, with no host in the loop."""
+
+import torch
+import triton
+import triton.language as tl
+from torch import Tensor
+
+from torchsal.kernels.cuda.trials import noise
+from torchsal.kernels.tolerances import (
+    BREAKDOWN,
+    RESIDUAL,
+    SMALLEST_ENERGY,
+    lanczos_start,
+    most_lanczos_steps,
+)
+
+_TILE = 2**14  # values of X in registers at a time
+
+
+@triton.jit
+def _overlaps(
+    rows: tl.tensor,
+    length: tl.tensor,
+    width: tl.tensor,
+    q: tl.tensor,
+    projections: tl.tensor,
+    ROWS: tl.constexpr,
+    WIDTH: tl.constexpr,
+) -> tuple[tl.tensor, tl.tensor]:
+    """Xᵀ X q and |X q|², storing X q unless `projections` is None."""
+    i = tl.arange(0, WIDTH)[None, :]
+    total, energy = tl.zeros((ROWS, WIDTH), tl.float32), tl.zeros((ROWS,), tl.float32)
+    for first in range(0, length, ROWS):
+        j = first + tl.arange(0, ROWS)
+        tile = tl.load(rows + (j[:, None] * width + i), (j[:, None] < length) & (i < width), 0.0)
+        products = tl.sum(tile * q[None, :], 1)
+        if projections is not None:
+            tl.store(projections + j, products, j < length)
+        total += products[:, None] * tile
+        energy += products * products
+    return tl.sum(total, 0), tl.sum(energy)
+
+
+@triton.jit
+def _ritz_values(
+    alpha: tl.tensor, beta: tl.tensor, steps: tl.tensor, trace: tl.tensor, COUNT: tl.constexpr
+) -> tl.tensor:
+    """Multisection: the positive pivots of T - t count the eigenvalues above t."""
+    k, cuts = tl.arange(0, COUNT)[:, None], tl.arange(1, 33)[None, :]
+    values, width = tl.zeros((COUNT,), tl.float64), trace.to(tl.float64)
+    for _ in range(10):
+        width /= 32
+        trials = values[:, None] + width * cuts
+        pivots, above = tl.full((COUNT, 32), 1, tl.float64), tl.zeros((COUNT, 32), tl.int32)
+        for j in range(steps):
+            coupling = tl.load(beta + j)
+            pivots = tl.load(alpha + j) - trials - coupling * coupling / pivots
+            above += (pivots > 0).to(tl.int32)
+        values += width * tl.sum((above > k).to(tl.int32), 1)
+    return values
+
+
+@triton.jit
+def _ritz_vectors(
+    alpha: tl.tensor,
+    beta: tl.tensor,
+    steps: tl.tensor,
+    values: tl.tensor,
+    ratios: tl.tensor,
+    COUNT: tl.constexpr,
+) -> tuple[tl.tensor, tl.tensor]:
+    """Store the ratio of each entry to the one above it. Returns the first and last entries."""
+    k = tl.arange(0, COUNT)
+    ratio, last = tl.zeros((COUNT,), tl.float64), tl.full((COUNT,), 1, tl.float64)
+    norm = tl.full((COUNT,), 1, tl.float64)
+    for done in range(1, steps):
+        j = steps - done
+        pivot = values - tl.load(alpha + j) - tl.load(beta + j + 1) * ratio
+        ratio = tl.load(beta + j) / tl.where(pivot == 0, 1e-30, pivot)
+        tl.store(ratios + j * COUNT + k, ratio)
+        norm, last = 1 + ratio * ratio * norm, last * ratio
+    first = tl.where(k < steps, 1 / tl.sqrt(norm), 0.0)
+    return first, first * last
+
+
+@triton.jit(do_not_specialize=["length", "count", "most"])
+def _lanczos(
+    rows: tl.tensor,
+    start: tl.tensor,
+    basis: tl.tensor,
+    projections: tl.tensor,
+    small: tl.tensor,
+    out: tl.tensor,
+    length: int,
+    width: int,
+    count: int,
+    most: int,
+    RESIDUAL: tl.constexpr,
+    SMALLEST_ENERGY: tl.constexpr,
+    BREAKDOWN: tl.constexpr,
+    ROWS: tl.constexpr,
+    WIDTH: tl.constexpr,
+    COUNT: tl.constexpr,
+):
+    image = tl.program_id(0).to(tl.int64)
+    rows += image * length * width
+    basis += image * most * width
+    projections += image * most * length
+    alpha = small + image * (COUNT + 2) * (most + 1)
+    beta, ratios = alpha + most + 1, alpha + 2 * (most + 1)
+    i, k = tl.arange(0, WIDTH), tl.arange(0, COUNT)
+    q = tl.load(start + i, i < width, 0.0)
+    tl.store(beta, 0.0)
+    entries = tl.zeros((COUNT,), tl.float64)
+    steps, trace, running = 0, 0.0, True
+    while running:
+        tl.store(basis + steps * width + i, q, i < width)
+        w, energy = _overlaps(rows, length, width, q, projections + steps * length, ROWS, WIDTH)
+        tl.store(alpha + steps, energy)
+        trace += energy
+        steps += 1
+        tl.debug_barrier()
+        # Twice, so that the basis stays orthogonal where w is mostly rounding error.
+        for _ in range(2):
+            known, _energy = _overlaps(basis, steps, width, w, None, ROWS, WIDTH)
+            w -= known
+        norm = tl.sqrt(tl.sum(w * w))
+        tl.store(beta + steps, norm)
+        tl.debug_barrier()
+        running = (steps < most) & (norm > BREAKDOWN * trace + 1e-15)
+        if (not running) | ((steps >= 2 * count + 4) & (steps % 2 == 0)):
+            values = _ritz_values(alpha, beta, steps, trace, COUNT)
+            entries, last = _ritz_vectors(alpha, beta, steps, values, ratios, COUNT)
+            allowed = RESIDUAL * tl.maximum(values, SMALLEST_ENERGY * tl.max(values))
+            running &= tl.sum(((k < count) & (norm * tl.abs(last) > allowed)).to(tl.int32)) > 0
+        q = w / tl.maximum(norm, 1e-15)
+    tl.debug_barrier()
+    for first in range(0, length, 256):
+        at = first + tl.arange(0, 256)
+        entry, total = entries, tl.zeros((256, COUNT), tl.float32)
+        for j in range(steps):
+            entry *= tl.load(ratios + j * COUNT + k, j > 0, 1.0)
+            products = tl.load(projections + j * length + at, at < length, 0.0)
+            total += products[:, None] * entry.to(tl.float32)[None, :]
+        inside = (at[:, None] < length) & (k[None, :] < count)
+        tl.store(out + (image * length + at[:, None]) * count + k[None, :], total, inside)
+
+
+def leading_components(rows: Tensor, count: int) -> Tensor:
+    batch, length, width = rows.shape
+    if width > _TILE or count > 64:
+        return NotImplemented
+    most = most_lanczos_steps(length, width, count)
+    padded_width, padded_count = (
+        max(128, triton.next_power_of_2(width)),
+        max(4, triton.next_power_of_2(count)),
+    )
+    out = rows.new_empty(batch, length, count)
+    scratch = (
+        rows.new_empty(batch, most, width),
+        rows.new_empty(batch, most, length),
+        rows.new_empty(batch, padded_count + 2, most + 1, dtype=torch.float64),
+    )
+    inputs = rows.contiguous(), lanczos_start(width, rows.device)
+    limits = RESIDUAL, SMALLEST_ENERGY, BREAKDOWN
+    shape = _TILE // padded_width, padded_width, padded_count
+    _lanczos[(batch,)](
+        *inputs, *scratch, out, length, width, count, most, *limits, *shape, num_warps=16
+    )
+    return out
+
+
+TRIALS = {"leading_components": lambda device: (noise(device, 2, 10, 300), 3)}

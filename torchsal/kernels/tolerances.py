@@ -1,0 +1,38 @@
+"""Where the iterative kernels stop, and start. The CPU and CUDA kernels share these."""
+
+from functools import cache
+
+import torch
+from torch import Tensor
+
+# Lanczos: a Ritz pair has converged when its residual is this share of its eigenvalue ...
+RESIDUAL = 1e-5
+# ... or of this share of the largest eigenvalue, under which float32 resolves little.
+SMALLEST_ENERGY = 1e-6
+# A step this short beside the energy found so far has left the range of the matrix.
+BREAKDOWN = 1e-9
+
+# Nearest sum: the relative width of the bounds between which the sum is interpolated.
+SUM_BOUNDS = 5e-4
+
+# Rarity: the landmarks' density may be off at any sample by this share of the density's range.
+LANDMARK_ERROR = 5e-4
+# Below this share of the samples' mean rarity, their kernel matrix is float32 rounding.
+KERNEL_NOISE = 1e-5
+# With more landmarks than this, the samples themselves are used.
+MOST_LANDMARKS = 128
+# Each window size is compiled on its own, unrolled. Larger ones are left to plain torch.
+LARGEST_WINDOW = 7
+
+
+def most_lanczos_steps(length: int, width: int, count: int) -> int:
+    """Enough to exhaust a small matrix, and to separate the crowded eigenvalues of pure noise."""
+    return min(2 * length + 2, width, 96 + 8 * count)
+
+
+@cache
+def lanczos_start(width: int, device: torch.device) -> Tensor:
+    """A fixed unit vector with a part along every axis that a matrix may have."""
+    generator = torch.Generator().manual_seed(0)
+    vector = torch.randn(width, generator=generator, dtype=torch.float32, device="cpu")
+    return (vector / vector.norm()).to(device)
