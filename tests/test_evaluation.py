@@ -35,7 +35,7 @@ def root(tmp_path):
 
 def test_scores_are_those_of_the_metrics(root, device):
     dataset = datasets.Folder(root)
-    images, masks = map(torch.stack, zip(*dataset, strict=True))
+    images, masks = (torch.stack(column).to(device) for column in zip(*dataset, strict=True))
     maps = torchsal.NonRedundancy(backend="torch")(images)
     objects, regions = metrics.ObjectScores(), metrics.SegmentScores()
     objects.update(maps, masks)
@@ -107,7 +107,7 @@ def test_what_run_writes_scores_as_its_method(tmp_path, image, mask, source):
     assert run(root / source, tmp_path / "saved").exit_code == 0
     found = torchsal.evaluation.find_saved_maps(tmp_path / "saved", datasets.Folder(root))
     methods = {**found, "direct": torchsal.MultiscalePCA(backend="torch")}
-    result = torchsal.evaluate(methods, datasets.Folder(root))
+    result = torchsal.evaluate(methods, datasets.Folder(root), device="cpu")
     assert result["saved"] == pytest.approx(result["direct"], abs=1e-4)
 
 
@@ -136,7 +136,8 @@ def test_options_reach_the_methods_but_not_the_baseline(root, tmp_path):
     }
     dataset = Subset(datasets.Folder(root), [0, 1])
     expected = torchsal.evaluate(methods, dataset, noise=0.1, segment=False, device="cpu")
-    assert read_scores(tmp_path / "out") == dict(expected)
+    approximate = {label: pytest.approx(row, abs=1e-9) for label, row in expected.items()}
+    assert read_scores(tmp_path / "out") == approximate
 
 
 @pytest.mark.parametrize(

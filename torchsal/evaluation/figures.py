@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Mapping
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from PIL import Image
@@ -18,10 +18,10 @@ if TYPE_CHECKING:
 _DASHES = ("solid", "dashed", "dotted", "dashdot")
 
 
-def draw_curves(axes: Axes, sources: Mapping[str, Evaluation]) -> None:
-    """Draw each label's precision-recall or ROC curve from its evaluation, and a legend."""
+def draw_curves(axes: Axes, evaluation: Evaluation, labels: Sequence[str]) -> None:
+    """Draw the precision-recall or ROC curves of some methods, with a legend beside them."""
     lines = []
-    for number, (label, evaluation) in enumerate(sources.items()):
+    for number, label in enumerate(labels):
         x, y = evaluation.curve(label)
         style = _DASHES[number // 10 % len(_DASHES)]
         lines += axes.plot(x, y, color=f"C{number % 10}", linestyle=style)
@@ -32,7 +32,7 @@ def draw_curves(axes: Axes, sources: Mapping[str, Evaluation]) -> None:
     axes.set(xlim=(0, 1), ylim=(0, 1), aspect="equal")
     axes.grid(alpha=0.3)
     # A label is text: not mathematics between dollars, nor bytes that no font can show.
-    texts = [label.encode(errors="replace").decode().replace("$", r"\$") for label in sources]
+    texts = [label.encode(errors="replace").decode().replace("$", r"\$") for label in labels]
     axes.legend(lines, texts, loc="upper left", bbox_to_anchor=(1.02, 1), frameon=False)
 
 
@@ -41,7 +41,7 @@ def curves_png(evaluation: Evaluation) -> bytes:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(5, 5))
-    draw_curves(figure.subplots(), dict.fromkeys(evaluation, evaluation))
+    draw_curves(figure.subplots(), evaluation, list(evaluation))
     return as_png(figure)
 
 

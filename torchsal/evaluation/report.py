@@ -39,13 +39,26 @@ def save_report(evaluation: Evaluation, folder: str | os.PathLike[str]) -> None:
         FileExistsError: One of these names is taken by a file that torchsal did not write.
     """
     curves = curves_png(evaluation)
-    scores = json.dumps(dict(evaluation), indent=2) + "\n"
-    contents = (scores, _per_image_csv(evaluation), curves, _page(evaluation, curves))
+    contents = (
+        _scores_json(evaluation),
+        _per_image_csv(evaluation),
+        curves,
+        _page(evaluation, curves),
+    )
     encoded = [
         content.encode(errors="backslashreplace") if isinstance(content, str) else content
         for content in contents
     ]
     write_files(Path(folder), dict(zip(_FILES, encoded, strict=True)))
+
+
+def _scores_json(evaluation: Evaluation) -> str:
+    # A float64 sum's last digits depend on the number of threads, and the file should not.
+    scores = {
+        label: {metric: round(score, 10) for metric, score in row.items()}
+        for label, row in evaluation.items()
+    }
+    return json.dumps(scores, indent=2) + "\n"
 
 
 def _per_image_csv(evaluation: Evaluation) -> str:
