@@ -102,8 +102,8 @@ class _Stream:
     def run(self, tasks: Iterable[Task]) -> None:
         workers = default_workers() if self._job.workers is None else self._job.workers
         batch_size = self._job.batch_size or default_batch_size(self._job.device)
-        # A CPU core takes whole batches. On a GPU, one thread copies while the other computes.
-        lanes = workers if self._job.device.type == "cpu" else min(workers, 2)
+        # Each CPU core takes whole batches; a GPU takes them from one thread.
+        lanes = workers if self._job.device.type == "cpu" else min(workers, 1)
         with _threads_shared_by(max(1, workers)), contextlib.ExitStack() as pools:
 
             def stage(step: Callable, items: Iterable, threads: int) -> Iterator:
