@@ -1,6 +1,7 @@
 """Zhou, Jin and Yang, "Multiscale saliency detection using principle component analysis"."""
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import Literal, Unpack
 
@@ -91,4 +92,6 @@ def fitted_patch_sizes(sizes: Sequence[int], height: int, width: int) -> list[in
     # The cost is quadratic in the patches, and a long strip would have very many.
     least = math.ceil(math.sqrt(height * width / _MOST_SHRUNK_PATCHES))
     shrunk = [(size * shorter + needed // 2) // needed for size in sizes]
-    return [min(max(new, least), old, shorter) for new, old in zip(shrunk, sizes, strict=True)]
+    fitted = (min(max(new, least), old, shorter) for new, old in zip(shrunk, sizes, strict=True))
+    # Plain integers under torch.compile too, which takes minutes over symbolic ones.
+    return list(map(operator.index, fitted))

@@ -61,7 +61,7 @@ def _nearest_sum(
     norm: int,
     out: ndarray,
 ) -> None:
-    batch, width, length = candidates.shape
+    batch, _, length = candidates.shape
     weights, row = np.empty((8, length), float32), np.empty(length, float32)
     thresholds = np.zeros(batch, float32)
     # The weights of a few queries serve every image; an image's features serve those queries.

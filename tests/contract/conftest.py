@@ -1,0 +1,19 @@
+import pytest
+
+import torchsal
+from torchsal.detectors.registry import DETECTORS
+
+
+def pytest_generate_tests(metafunc):
+    """A test that takes `name` runs on every detector with the capability that it `needs`."""
+    if "name" in metafunc.fixturenames:
+        needed = {mark.args[0] for mark in metafunc.definition.iter_markers("needs")}
+        names = [name for name, cls in DETECTORS.items() if needed <= cls.capabilities]
+        metafunc.parametrize("name", names)
+
+
+@pytest.fixture
+def detector(name):
+    if name.endswith("-dino"):
+        pytest.importorskip("transformers")
+    return torchsal.create(name)

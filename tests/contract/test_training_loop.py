@@ -1,0 +1,121 @@
+"""What every detector does inside somebody else's model."""
+
+import copy
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+from torch import nn
+from torch._subclasses import FakeTensorMode
+from torch.utils.data import DataLoader
+
+import torchsal
+from tests.contract.test_tensors import assert_same
+from tests.pictures import drawings, photographs, random
+
+
+@pytest.fixture
+def images(device):
+    return photographs(40, 48)[:2].to(device)
+
+
+def gradient(detector, images):
+    images = images.clone().requires_grad_()
+    maps = detector(images)
+    (maps * random(*maps.shape).to(maps.device)).sum().backward()
+    return images.grad
+
+
+@pytest.mark.needs("gradients")
+def test_gradients_are_finite_on_hard_images(detector, images):
+    hard = [torch.zeros(3, 40, 48), torch.full((3, 40, 48), 0.5), drawings(40, 48)["disc"]]
+    grad = gradient(detector, torch.cat([images[:1], torch.stack(hard).to(images.device)]))
+    assert grad.isfinite().all()
+    assert grad[0].any()
+
+
+@pytest.mark.needs("gradients")
+def test_gradcheck(detector, device):
+    image = (0.1 + 0.8 * random(3, 12, 14, dtype=torch.float64)).to(device).requires_grad_()
+    assert torch.autograd.gradcheck(detector, image, eps=1e-7, fast_mode=True, nondet_tol=1e-9)
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_low_precision_is_computed_in_float32(detector, images, dtype):
+    images = images.to(dtype)
+    expected = detector(images.float())
+    with torch.autocast(images.device.type, dtype):
+        maps = nn.Sequential(detector).to(dtype)(images)
+    assert maps.dtype == torch.float32
+    assert_same(maps, expected, 1e-5)
+
+
+@pytest.mark.needs("compile")
+def test_compiles_as_one_graph_and_again_at_a_new_size(detector, images):
+    torch.compiler.reset()
+    # Symbolic sizes trace slowly through pyramids; those methods get them with the GPU's tests.
+    quick = images.device.type == "cpu" and ".classic." in type(detector).__module__
+    compiled = torch.compile(
+        detector, fullgraph=True, backend="eager", dynamic=False if quick else None
+    )
+    for batch in images, photographs(52, 44)[1:].to(images.device):
+        assert_same(compiled(batch), detector(batch), 5e-3)
+
+
+@pytest.mark.needs("export")
+def test_exports_without_torchsal_ops(detector, images):
+    program = torch.export.export(detector, (torch.zeros_like(images),))
+    assert not [node for node in program.graph.nodes if str(node.target).startswith("torchsal")]
+    assert_same(program.module()(images), detector(images), 5e-3)
+
+
+@pytest.mark.needs("export")
+def test_cuda_path_mixes_no_devices_and_reads_no_values(name):
+    detector = torchsal.create(name, check_range=False)
+    with FakeTensorMode(allow_non_fake_inputs=True):
+        maps = detector(torch.empty(2, 3, 40, 48, device="cuda"))
+    assert (maps.device.type, maps.shape) == ("cuda", (2, 1, 40, 48))
+
+
+def test_deterministic_and_inference_modes(detector, images):
+    expected = detector(images)
+    torch.use_deterministic_algorithms(True)
+    try:
+        with torch.inference_mode():
+            assert_same(detector(images), expected)
+        if "gradients" in detector.capabilities:
+            assert torch.equal(gradient(detector, images), gradient(detector, images))
+    finally:
+        torch.use_deterministic_algorithms(False)
+
+
+def test_copies_and_threads_give_the_same_maps(detector, images):
+    expected = detector(images)
+    parent = nn.Sequential(detector).train()
+    assert not parent.state_dict()
+    assert not list(parent.parameters())
+    users = [parent, parent, copy.deepcopy(parent), pickle.loads(pickle.dumps(parent))]
+    with ThreadPoolExecutor(2) as pool:
+        for maps in pool.map(lambda user: user(images), users):
+            assert_same(maps, expected)
+
+
+class Mapped(torch.utils.data.Dataset):
+    def __init__(self, detectors, image):
+        self.detectors, self.image = detectors, image
+
+    def __len__(self):
+        return len(self.detectors)
+
+    def __getitem__(self, index):
+        return self.detectors[index](self.image)
+
+
+@pytest.mark.parametrize("start", ["fork", "spawn"])
+def test_dataloader_workers_after_use_in_the_parent(start):
+    names = [name for name in torchsal.list_detectors() if not name.endswith("-dino")]
+    dataset = Mapped([torchsal.create(name) for name in names], photographs(96, 128)[0])
+    expected = [dataset[index] for index in range(len(dataset))]
+    loader = DataLoader(dataset, None, num_workers=2, multiprocessing_context=start, timeout=120)
+    assert_same(list(loader), expected)
