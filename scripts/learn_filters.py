@@ -19,6 +19,7 @@ DESTINATION = Path(__file__).parents[1] / "torchsal" / "detectors" / "classic"
 PHOTOGRAPHS = ("astronaut", "chelsea", "coffee", "rocket")
 SCALES = (1, 0.5)
 PATCHES_AN_IMAGE = 4000
+LARGEST_SHAPE = 1.5
 SEED = 0
 
 
@@ -47,18 +48,24 @@ def independent_filters(patches: np.ndarray, count: int) -> np.ndarray:
     return ica.fit(patches).components_
 
 
+def fit_responses(responses: np.ndarray) -> tuple[float, float]:
+    """The shape and scale of a centred generalised Gaussian, by maximum likelihood."""
+    # Four photographs hold few colours. Lighter tails would make every other colour a surprise.
+    shape = min(gennorm.fit(responses, 1, floc=0)[0], LARGEST_SHAPE)
+    return shape, (shape * np.mean(abs(responses) ** shape)) ** (1 / shape)
+
+
 def aim_bank(images: list[np.ndarray], count: int = 25, side: int = 21) -> dict[str, np.ndarray]:
     filters = independent_filters(sample_patches(images, side), count)
     return {"filters": filters.reshape(count, 3, side, side)}
 
 
-def sun_bank(images: list[np.ndarray], count: int = 64, side: int = 11) -> dict[str, np.ndarray]:
+def sun_bank(images: list[np.ndarray], count: int = 128, side: int = 11) -> dict[str, np.ndarray]:
     """Filters that sum to zero, and the generalised Gaussian that fits each one's responses."""
     patches = sample_patches([image / image.std() for image in images], side)
     patches -= patches.mean(1, keepdims=True)
     filters = independent_filters(patches, count)
-    fits = [gennorm.fit(responses, 1, floc=0) for responses in filters @ patches.T]
-    shapes, _, scales = np.array(fits).T
+    shapes, scales = np.array([fit_responses(responses) for responses in filters @ patches.T]).T
     return {"filters": filters.reshape(count, 3, side, side), "shapes": shapes, "scales": scales}
 
 

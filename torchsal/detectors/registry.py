@@ -5,10 +5,17 @@ from typing import Any
 from torchsal.detectors.base import Detector
 from torchsal.detectors.center import Center
 from torchsal.detectors.classic import DETECTORS as CLASSIC
+from torchsal.detectors.dino import DinoGazeSaliency, DinoObjectSaliency
+from torchsal.detectors.gaze import GazeSaliency
 from torchsal.detectors.msnr import NonRedundancy
 from torchsal.detectors.mspca import MultiscalePCA
+from torchsal.detectors.object import ObjectSaliency
 
 DETECTORS: dict[str, type[Detector]] = {
+    "object": ObjectSaliency,
+    "object-dino": DinoObjectSaliency,
+    "gaze": GazeSaliency,
+    "gaze-dino": DinoGazeSaliency,
     "mspca": MultiscalePCA,
     "msnr": NonRedundancy,
     **CLASSIC,

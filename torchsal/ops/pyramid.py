@@ -8,7 +8,6 @@ from torchsal.ops.filters import Filter, separable_filter
 
 # An even number of taps centres each sample on the 2×2 pixels that it replaces.
 _BINOMIAL = Filter.centered([tap / 32 for tap in (1, 5, 10, 10, 5, 1)])
-_LEAST_REDUCED_SIDE = 11
 
 
 def smooth(planes: Tensor, filter: Filter, *, backend: Backend = "auto") -> Tensor:
@@ -21,10 +20,10 @@ def smooth(planes: Tensor, filter: Filter, *, backend: Backend = "auto") -> Tens
 
 
 def gaussian_pyramid(planes: Tensor, levels: int, *, backend: Backend = "auto") -> list[Tensor]:
-    """The planes and `levels` - 1 successive halvings; a level with a side of 10 or less repeats."""
+    """The planes and `levels` - 1 successive halvings; an odd side rounds down, as far as 1."""
     pyramid = [planes]
     for _ in range(levels - 1):
-        if min(planes.shape[-2:]) >= _LEAST_REDUCED_SIDE:
-            planes = smooth(planes, _BINOMIAL, backend=backend)[..., :-1:2, :-1:2]
+        rows, columns = (max(1, side - 1) for side in planes.shape[-2:])
+        planes = smooth(planes, _BINOMIAL, backend=backend)[..., :rows:2, :columns:2]
         pyramid.append(planes)
     return pyramid

@@ -4,10 +4,10 @@ from typing import Unpack
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from torchsal.detectors.base import Common, Detector
-from torchsal.detectors.classic.learned import framed, load_bank
-from torchsal.detectors.classic.steps import centered, histograms, room_for, stretch_above
+from torchsal.detectors.classic.steps import centered, histograms, load_bank, room_for, stretch_above
 from torchsal.ops.convolution import filter_responses
 from torchsal.ops.filters import Filter, separable_filter
 
@@ -35,7 +35,10 @@ class InformationMaximization(Detector):
         planes = room_for(centered(images.detach()), self._filters.shape[-1])
         groups = filter_responses(planes, self._filters)
         total = torch.stack([self._information(group) for group in groups]).sum(0)
-        return framed(separable_filter(total, _BLUR, _BLUR, "zeros", backend=self.backend), images)
+        total = separable_filter(total, _BLUR, _BLUR, "zeros", backend=self.backend)
+        # The least score fills the frame where the filters do not fit.
+        frame = (images.shape[-1] - total.shape[-1]) // 2
+        return F.pad(total - total.amin((2, 3), keepdim=True), (frame,) * 4)
 
     def _information(self, responses: Tensor) -> Tensor:
         values = stretch_above(responses, _LEAST_RANGE).flatten(2)

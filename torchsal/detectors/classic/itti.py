@@ -27,14 +27,16 @@ class IttiKoch(Detector):
     def score(self, images: Tensor) -> Tensor:
         longer = max(images.shape[-2:])
         size = fit(images.shape[-2:], max((longer + 4) // 8, min(longer, _LEAST_MAP_SIDE)))
-        levels = [self._features(x) for x in harel.intensity_pyramid(images, 6, self.backend)[2:]]
+        # Float64, because one local maximum more or less reweights a whole feature.
+        pyramid = harel.intensity_pyramid(images.double(), 6, self.backend)
+        levels = [self._features(level) for level in pyramid[2:]]
         features = sum(
             self._promote(resize(_center_surround(center, surround), size, "bicubic"))
             for center, surround in zip(levels[:2], levels[2:], strict=True)
         )
         channels = [group.sum(1) for group in features.split([2, 1, 4], 1)]
         total = self._promote(torch.stack(channels, 1)).sum(1, keepdim=True)
-        return harel.finish(total, 0.03 * max(size), images.shape[-2:], self.backend)
+        return harel.finish(total.to(images.dtype), 0.03 * max(size), images.shape[-2:], self.backend)
 
     def _features(self, level: Tensor) -> Tensor:
         intensity = level[:, 3:]

@@ -2,11 +2,11 @@
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from torchsal.detectors.base import Detector
 from torchsal.detectors.classic.steps import BINOMIAL, centered
 from torchsal.ops.color import rgb_to_lab
-from torchsal.ops.filters import pad
 from torchsal.ops.pyramid import smooth
 
 
@@ -18,16 +18,18 @@ class SymmetricSurround(Detector):
 
     def score(self, images: Tensor) -> Tensor:
         lab = centered(rgb_to_lab(images, backend=self.backend))
-        surround = _surround_mean(_surround_mean(lab, -1), -2)
+        surround = _surround_mean(_surround_mean(lab.mT).mT)
         blurred = smooth(lab, BINOMIAL, backend=self.backend)
         return (blurred - surround).square().sum(1, keepdim=True)
 
 
-def _surround_mean(planes: Tensor, dim: int) -> Tensor:
-    """Along dimension -1 or -2, the mean over i ± min(i, size - i), clipped to the image."""
-    size = planes.shape[dim]
-    doubled = 2 * torch.arange(size, device=planes.device)
-    start, stop = (doubled - size).clamp_min(0), (doubled + 1).clamp_max(size)
-    totals = pad(planes, 1, 0, dim, "zeros").cumsum(dim)
-    sums = totals.index_select(dim, stop) - totals.index_select(dim, start)
-    return sums / (stop - start).view(-1, *[1] * (-1 - dim))
+def _surround_mean(planes: Tensor) -> Tensor:
+    """Along each row, the mean over x ± min(x, width - x), clipped to the image."""
+    width = planes.shape[-1]
+    totals = F.pad(planes, (1, 0)).cumsum(-1)
+    # A window reaches the left edge in the left half, and the right edge in the right half.
+    lengths = torch.arange(width + 1, dtype=planes.dtype, device=planes.device)
+    stops, starts = slice(1, None, 2), slice(width % 2, width - 1, 2)
+    left = totals[..., stops] / lengths[stops]
+    right = (totals[..., -1:] - totals[..., starts]) / (width - lengths[starts])
+    return torch.cat([left, right], -1)

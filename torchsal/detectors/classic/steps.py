@@ -1,7 +1,9 @@
 """Steps that several of the methods take, on (B, C, H, W) planes."""
 
 from collections.abc import Sequence
+from importlib.resources import files
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -11,6 +13,12 @@ from torchsal.ops.maps import extremes
 from torchsal.ops.resample import fit
 
 BINOMIAL = Filter.centered((0.25, 0.5, 0.25))
+
+
+def load_bank(name: str) -> dict[str, Tensor]:
+    """The arrays that scripts/learn_filters.py wrote for this method, on the CPU."""
+    with (files(__package__) / f"{name}.npz").open("rb") as file:
+        return {key: torch.from_numpy(array) for key, array in np.load(file).items()}
 
 
 def centered(planes: Tensor) -> Tensor:

@@ -7,10 +7,11 @@ import torch
 from torch import Tensor
 
 from torchsal.detectors.base import Common, Detector
-from torchsal.detectors.classic.learned import framed, load_bank
-from torchsal.detectors.classic.steps import room_for
+from torchsal.detectors.classic.steps import load_bank
 from torchsal.ops.constants import constant
 from torchsal.ops.convolution import filter_responses
+from torchsal.ops.filters import mirror
+from torchsal.ops.resample import resize
 
 # Keeps the slope of a power under 1 finite at zero.
 _TINY = 1e-12
@@ -19,7 +20,7 @@ _TINY = 1e-12
 class NaturalStatistics(Detector):
     """Rarity of ICA responses among natural images (Zhang et al.; retrained filters)."""
 
-    cpu_chunk_pixels = 2**17
+    cpu_chunk_pixels = 2**18
     gpu_chunk_pixels = 2**22
 
     def __init__(self, **common: Unpack[Common]) -> None:
@@ -31,10 +32,11 @@ class NaturalStatistics(Detector):
     def score(self, images: Tensor) -> Tensor:
         # The filters sum to zero, so removing the mean only adds precision.
         images = images - images.mean((1, 2, 3), keepdim=True)
+        images = resize(images, [(side + 1) // 2 for side in images.shape[-2:]], "bicubic")
         images = images * images.square().mean((1, 2, 3), keepdim=True).clamp_min(_TINY).rsqrt()
-        shapes, parts = constant(self._shapes, images), []
-        for group in filter_responses(room_for(images, self._filters.shape[-1]), self._filters):
+        total, shapes = torch.zeros_like(images[:, :1]), constant(self._shapes, images)
+        for group in filter_responses(mirror(images, self._filters.shape[-1] // 2), self._filters):
             # The negative log of a generalised Gaussian is |response / scale| ** shape.
             powers, shapes = shapes[: group.shape[1]], shapes[group.shape[1] :]
-            parts.append((group.abs().clamp_min_(_TINY).log() * powers).exp_().sum(1, keepdim=True))
-        return framed(torch.stack(parts).sum(0), images)
+            total += (group.abs().clamp_min_(_TINY).log() * powers).exp_().sum(1, keepdim=True)
+        return total

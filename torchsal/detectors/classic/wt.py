@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from torchsal.detectors.base import Common, Detector
-from torchsal.detectors.classic.steps import focus, stretch_above
+from torchsal.detectors.classic.steps import centered, focus, stretch_above
 from torchsal.ops.color import rgb_to_lab
 from torchsal.ops.constants import constant
 from torchsal.ops.filters import Filter, pad, separable_filter
@@ -36,26 +36,28 @@ class WaveletSaliency(Detector):
     def score(self, images: Tensor) -> Tensor:
         # A channel that spans less than one CIELab unit would be constant in the 8-bit original.
         lab = stretch_above(rgb_to_lab(images, backend=self.backend), 1.0)
+        # On 0..255, with the squares divided by 10⁴.
         features = self._features(lab.double() * 2.55)
-        local = self._blurred(features.amax(2).sum(1, keepdim=True).to(images.dtype))
-        rarity = _negative_log_density(features.flatten(1, 2).flatten(2)) / math.log(10)
+        local = torch.stack([level.amax(1, keepdim=True) for level in features]).sum(0)
+        local = self._blurred(local.to(images.dtype))
+        deviations = torch.cat([centered(level) for level in features], 1).flatten(2)
+        rarity = _negative_log_density(deviations) / math.log(10)
         overall = self._blurred(rarity.clamp_min(_TINY).sqrt().to(images.dtype).view(local.shape))
         combined = (local * overall.exp()).clamp_min(_TINY) ** math.log(math.sqrt(2))
         return focus(self._blurred(combined))
 
-    def _features(self, planes: Tensor) -> Tensor:
-        """(B, levels, 3, H, W): the squared reconstruction from the details up to each level."""
+    def _features(self, planes: Tensor) -> list[Tensor]:
+        """For each level, the squared reconstruction from the details up to it."""
         height, width = planes.shape[-2:]
         levels = 1
         while 2**levels <= max(height, width):
             levels += 1
         # The details up to a level are the image less what its approximation reconstructs.
         vertical, horizontal = (self._cascade(size, levels, planes) for size in (height, width))
-        details = [
-            planes - up @ (down @ planes @ left.T @ right.T)
+        return [
+            (planes - up @ (down @ planes @ left.T @ right.T)).square()
             for (down, up), (left, right) in zip(vertical, horizontal, strict=True)
         ]
-        return torch.stack(details, 1).square()
 
     def _cascade(self, size: int, levels: int, like: Tensor) -> list[tuple[Tensor, Tensor]]:
         """For each level, the matrices from a signal to its approximation and back."""
@@ -78,12 +80,11 @@ class WaveletSaliency(Detector):
 
 
 def _negative_log_density(features: Tensor) -> Tensor:
-    """(B, N): how unlikely each of (B, D, N) vectors is under the Gaussian fitted to them."""
+    """(B, N): how unlikely each of (B, D, N) centred vectors is under their fitted Gaussian."""
     _, depth, count = features.shape
-    features = features - features.mean(2, keepdim=True)
     identity = torch.eye(depth, dtype=features.dtype, device=features.device)
     covariance = features @ features.mT / max(count - 1, 1) + _RIDGE * identity
     root = torch.linalg.cholesky_ex(covariance).L
     whitened = torch.linalg.solve_triangular(root, identity, upper=False) @ features
     log_volume = (root.diagonal(0, 1, 2) * math.sqrt(2 * math.pi)).log().sum(1, keepdim=True)
-    return whitened.square().sum(1) / 2 + log_volume
+    return whitened.square_().sum(1) / 2 + log_volume

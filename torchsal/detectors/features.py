@@ -1,0 +1,67 @@
+"""The `features=` argument of the object and gaze detectors."""
+
+import copy
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+
+class Features(NamedTuple):
+    """What a backbone sees, in float32."""
+
+    #: (B, C, h, w): a unit vector for each cell.
+    grid: Tensor
+    #: (B, 1, h, w): how much the backbone attends to each cell, with mean 1.
+    attention: Tensor
+
+
+class Backbone:
+    """A frozen float32 copy of a module, for each device that images come from.
+
+    It is no module itself, so a parent's `state_dict`, `parameters`, `train` and `half` miss it.
+    """
+
+    def __init__(self, module: nn.Module) -> None:
+        if not isinstance(module, nn.Module):
+            raise TypeError(f"features must be a torch.nn.Module or None, got {module!r}")
+        self._module = _frozen_copy(module, torch.device("cpu"))
+        self._copies = {torch.device("cpu"): self._module}
+
+    def __call__(self, images: Tensor) -> Features:
+        if images.device not in self._copies:
+            self._copies[images.device] = _frozen_copy(self._module, images.device)
+        output = self._copies[images.device](images.float().contiguous())
+        is_pair = isinstance(output, tuple) and len(output) == 2
+        grid = _checked(output[0] if is_pair else output, "a (B, C, h, w) grid", len(images))
+        attention = torch.ones_like(grid[:, :1])
+        if is_pair:
+            attention = _checked(output[1], "(B, 1, h, w) attention", len(images))
+            if attention.shape != grid[:, :1].shape:
+                raise ValueError(
+                    f"features returned attention of shape {tuple(attention.shape)} "
+                    f"for a grid of shape {tuple(grid.shape)}; expected (B, 1, h, w)"
+                )
+            attention = attention.clamp_min(1e-12)
+        return Features(F.normalize(grid), attention / attention.mean((2, 3), keepdim=True))
+
+    def __reduce__(self) -> tuple[type, tuple[nn.Module]]:
+        # Without the copies on other devices, which the reader of a pickle may not have.
+        return Backbone, (self._module,)
+
+    def __repr__(self) -> str:
+        return type(self._module).__name__
+
+
+def _frozen_copy(module: nn.Module, device: torch.device) -> nn.Module:
+    # Weights copied in inference mode could never again be used under autograd.
+    with torch.inference_mode(False):
+        return copy.deepcopy(module).to(device).float().eval().requires_grad_(False)
+
+
+def _checked(output: object, expected: str, count: int) -> Tensor:
+    if not isinstance(output, Tensor) or output.ndim != 4 or len(output) != count:
+        got = f"shape {tuple(output.shape)}" if isinstance(output, Tensor) else type(output).__name__
+        raise ValueError(f"features must return {expected} for B = {count} images, got {got}")
+    return output.float()
