@@ -1,12 +1,20 @@
 """Goferman, Zelnik-Manor and Tal, "Context-aware saliency detection", CVPR 2010, after the
 reimplementation of Tsai and Chang."""
 
+import operator
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from torchsal.detectors.base import Detector
-from torchsal.detectors.classic.steps import centered, fit_within, focus, room_for, stretch_above
+from torchsal.detectors.classic.steps import (
+    centered,
+    fade_with,
+    fit_within,
+    room_for,
+    stretch_above,
+)
 from torchsal.ops.color import rgb_to_lab
 from torchsal.ops.nearest import nearest_sum
 from torchsal.ops.patches import grid_positions
@@ -21,6 +29,8 @@ _LEAST_SCALE = 20
 # The source scores every pixel, and compares whole patches and not their leading components.
 _SCALES = ((100, 7, 3), (80, 5, 3), (50, 3, 2), (30, 3, 1))
 _COMPONENTS = 16
+_FOCUS_LEVEL, _FOCUS_MARGIN = 0.8, 0.04
+_FOCUS_CELLS = 84
 
 
 class ContextAware(Detector):
@@ -28,13 +38,15 @@ class ContextAware(Detector):
 
     cpu_chunk_pixels = 2**17
     gpu_chunk_pixels = 2**22
+    least_pixels = 2**8
 
     def score(self, images: Tensor) -> Tensor:
         size = fit_within(images.shape[-2:], _SIDE)
         lab = rgb_to_lab(resize(images, size), backend=self.backend)
         lab = centered(stretch_above(lab, 1.0))
-        maps = [resize(self._distinctness(lab, *scale), size) for scale in _SCALES]
-        return focus(torch.stack(maps).mean(0))
+        scales = [resize(self._distinctness(lab, *scale), size) for scale in _SCALES]
+        maps = torch.stack(scales).mean(0)
+        return fade_with(maps, _distances_from_foci(maps))
 
     def _distinctness(self, lab: Tensor, scale: int, side: int, step: int) -> Tensor:
         """The map of one scale, which is 0 where the patch does not fit."""
@@ -47,7 +59,8 @@ class ContextAware(Detector):
             if part >= _LEAST_SCALE
         ]
         rows = torch.cat([queries, *(patches for patches, _ in sources)], 1)
-        rows = leading_components(rows, min(_COMPONENTS, rows.shape[1]), backend=self.backend)
+        if rows.shape[1] > rows.shape[2]:
+            rows = leading_components(rows, _COMPONENTS, backend=self.backend)
         queries, candidates = rows[:, : len(positions)], rows[:, len(positions) :]
         places = torch.cat([places for _, places in sources])
         count = min(_NEIGHBORS, len(places))
@@ -57,6 +70,22 @@ class ContextAware(Detector):
         height, width = (length - side + 1 for length in padded.shape[-2:])
         scores = resize(scores.unflatten(1, (1, -1, (width + step - 1) // step)), (height, width))
         return F.pad(scores, ((planes.shape[-1] - width) // 2,) * 4)
+
+
+def _distances_from_foci(maps: Tensor) -> Tensor:
+    """How far each pixel lies from those above 80% of the peak, measured on a coarse grid.
+
+    With a sharp threshold, rounding error could add a focus and reshape the whole map. So a cell
+    that falls short lies above the image plane: by a whole side, if it misses by the margin.
+    """
+    cell = (max(maps.shape[-2:]) + _FOCUS_CELLS - 1) // _FOCUS_CELLS
+    peaks = F.max_pool2d(maps, operator.index(cell), ceil_mode=True)
+    shortfall = (_FOCUS_LEVEL - peaks / peaks.amax((2, 3), keepdim=True).clamp_min(1e-12)).relu()
+    squares = (shortfall * (max(peaks.shape[-2:]) / _FOCUS_MARGIN)).square()
+    for _ in range(2):
+        steps = torch.arange(squares.shape[-1], dtype=maps.dtype, device=maps.device)
+        squares = (squares[..., None, :] + (steps[:, None] - steps).square()).amin(-1).mT
+    return resize(squares.clamp_min(1e-12).sqrt(), maps.shape[-2:])
 
 
 def _scaled(planes: Tensor, percent: int) -> Tensor:

@@ -46,6 +46,8 @@ class GraphBased(Detector):
             gives the GB maps of the salient-object benchmarks: sharp, and without a centre bias.
     """
 
+    least_pixels = harel.LEAST_PIXELS
+
     def __init__(
         self, variant: Literal["authors", "benchmark"] = "authors", **common: Unpack[Common]
     ) -> None:

@@ -14,6 +14,8 @@ from torchsal.ops.pyramid import gaussian_pyramid
 from torchsal.ops.resample import resize
 
 GABOR_RADIUS = 13
+# Even a level of one pixel is padded to the size of the Gabor filters.
+LEAST_PIXELS = 2**12
 
 
 def gabor_filters() -> Tensor:

@@ -22,6 +22,8 @@ class HistogramContrast(Detector):
     """
 
     capabilities = Detector.capabilities - {"gradients"}
+    # Every bin is compared with every colour of the palette.
+    least_pixels = 2**16
 
     def score(self, images: Tensor) -> Tensor:
         images = images.detach()

@@ -20,6 +20,8 @@ _LEAST_RANGE = 1e-10
 class IttiKoch(Detector):
     """Centre-surround differences of colour, intensity and orientation (Itti et al.)."""
 
+    least_pixels = harel.LEAST_PIXELS
+
     def __init__(self, **common: Unpack[Common]) -> None:
         super().__init__(**common)
         self._gabors = harel.gabor_filters()
@@ -36,7 +38,9 @@ class IttiKoch(Detector):
         )
         channels = [group.sum(1) for group in features.split([2, 1, 4], 1)]
         total = self._promote(torch.stack(channels, 1)).sum(1, keepdim=True)
-        return harel.finish(total.to(images.dtype), 0.03 * max(size), images.shape[-2:], self.backend)
+        return harel.finish(
+            total.to(images.dtype), 0.03 * max(size), images.shape[-2:], self.backend
+        )
 
     def _features(self, level: Tensor) -> Tensor:
         intensity = level[:, 3:]

@@ -19,6 +19,8 @@ class LuminanceContrast(Detector):
     """
 
     capabilities = Detector.capabilities - {"gradients"}
+    # Every level is compared with every other.
+    least_pixels = 2**13
 
     def score(self, images: Tensor) -> Tensor:
         grey = rgb_to_grey(images.detach(), backend=self.backend)

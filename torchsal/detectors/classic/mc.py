@@ -24,10 +24,9 @@ class MultiscaleContrast(Detector):
         for level in gaussian_pyramid(centered(images), _LEVELS, backend=self.backend):
             # The window's mean of |x - y|² is |x|² - 2 x·mean(y) + mean(|y|²).
             energy = level.square().sum(1, keepdim=True)
-            mean, mean_energy = (
-                separable_filter(x, _WINDOW, _WINDOW, "reflect", backend=self.backend)
-                for x in (level, energy)
-            )
+            planes = torch.cat([level, energy], 1)
+            means = separable_filter(planes, _WINDOW, _WINDOW, "reflect", backend=self.backend)
+            mean, mean_energy = means.split(3, 1)
             contrast = energy - 2 * (level * mean).sum(1, keepdim=True) + mean_energy
             total += resize(contrast, images.shape[-2:])
         return total

@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from torchsal.ops.distance import distance_transform
 from torchsal.ops.filters import Filter, mirror
 from torchsal.ops.maps import extremes
 from torchsal.ops.resample import fit
@@ -43,11 +42,9 @@ def room_for(planes: Tensor, side: int) -> Tensor:
     return mirror(planes, margin) if margin > 0 else planes
 
 
-def focus(maps: Tensor) -> Tensor:
-    """Fade maps linearly with the distance from their pixels above 80% of the peak."""
-    attended = maps >= 0.8 * maps.amax((-2, -1), keepdim=True)
-    distance = distance_transform(attended)[0].to(maps.dtype)
-    return maps * (1 - distance / distance.amax((-2, -1), keepdim=True).clamp_min(1))
+def fade_with(maps: Tensor, distances: Tensor) -> Tensor:
+    """Fade maps linearly, to nothing where the distance is greatest."""
+    return maps * (1 - distances / distances.amax((-2, -1), keepdim=True).clamp_min(1))
 
 
 def histograms(bins: Tensor, count: int, weights: Tensor) -> Tensor:

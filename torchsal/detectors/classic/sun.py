@@ -22,6 +22,7 @@ class NaturalStatistics(Detector):
 
     cpu_chunk_pixels = 2**18
     gpu_chunk_pixels = 2**22
+    least_pixels = 2**9
 
     def __init__(self, **common: Unpack[Common]) -> None:
         super().__init__(**common)

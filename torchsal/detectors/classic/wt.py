@@ -8,9 +8,10 @@ import torch
 from torch import Tensor
 
 from torchsal.detectors.base import Common, Detector
-from torchsal.detectors.classic.steps import centered, focus, stretch_above
+from torchsal.detectors.classic.steps import centered, fade_with, stretch_above
 from torchsal.ops.color import rgb_to_lab
 from torchsal.ops.constants import constant
+from torchsal.ops.distance import distance_transform
 from torchsal.ops.filters import Filter, pad, separable_filter
 from torchsal.ops.maps import stretch
 
@@ -26,6 +27,7 @@ class WaveletSaliency(Detector):
 
     cpu_chunk_pixels = 2**17
     gpu_chunk_pixels = 2**21
+    least_pixels = 2**6
 
     def __init__(self, **common: Unpack[Common]) -> None:
         import pywt
@@ -34,17 +36,21 @@ class WaveletSaliency(Detector):
         self._taps = tuple(pywt.Wavelet("db5").dec_lo)
 
     def score(self, images: Tensor) -> Tensor:
+        # Float64, because one pixel more or less above the last threshold reshapes the whole map.
+        lab = rgb_to_lab(images.double(), backend=self.backend)
         # A channel that spans less than one CIELab unit would be constant in the 8-bit original.
-        lab = stretch_above(rgb_to_lab(images, backend=self.backend), 1.0)
+        lab = stretch_above(lab, 1.0)
         # On 0..255, with the squares divided by 10⁴.
-        features = self._features(lab.double() * 2.55)
+        features = self._features(lab * 2.55)
         local = torch.stack([level.amax(1, keepdim=True) for level in features]).sum(0)
-        local = self._blurred(local.to(images.dtype))
+        local = self._blurred(local)
         deviations = torch.cat([centered(level) for level in features], 1).flatten(2)
         rarity = _negative_log_density(deviations) / math.log(10)
-        overall = self._blurred(rarity.clamp_min(_TINY).sqrt().to(images.dtype).view(local.shape))
+        overall = self._blurred(rarity.clamp_min(_TINY).sqrt().view(local.shape))
         combined = (local * overall.exp()).clamp_min(_TINY) ** math.log(math.sqrt(2))
-        return focus(self._blurred(combined))
+        combined = self._blurred(combined)
+        distances, _ = distance_transform(combined >= 0.8 * combined.amax((2, 3), keepdim=True))
+        return fade_with(combined, distances).to(images.dtype)
 
     def _features(self, planes: Tensor) -> list[Tensor]:
         """For each level, the squared reconstruction from the details up to it."""
