@@ -7,13 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from torchsal.detectors import settings
-from torchsal.detectors.inputs import check_layout, check_values, to_unit_range
-from torchsal.ops.dispatch import Backend
+from torchsal.detectors.inputs import check_layout, check_values, has_features, to_levels
+from torchsal.ops.dispatch import Backend, is_tracing
 from torchsal.ops.maps import stretch
 from torchsal.ops.resample import fit, resize
-
-# Above float32 rounding, and below one step of a 16-bit image.
-_FEATURELESS = 5e-6
 
 
 class Common(TypedDict, total=False):
@@ -47,6 +44,8 @@ class Detector(nn.Module):
     #: Input pixels that go through `score` at once, which bounds its memory.
     cpu_chunk_pixels: ClassVar[int] = 3 * 2**18
     gpu_chunk_pixels: ClassVar[int] = 2**24
+    #: What an image counts for however small it is, in a method that works at a size of its own.
+    least_pixels: ClassVar[int] = 1
 
     def __init__(
         self,
@@ -73,6 +72,12 @@ class Detector(nn.Module):
         """(B, 1, h, w) scores for (B, 3, H, W) float RGB in [0, 1]; they are resized to H×W."""
         raise NotImplementedError
 
+    def working_size(self, size: Sequence[int]) -> Sequence[int]:
+        """The height and width at which `score` gets an image of this size."""
+        if self.max_size is None or max(size) <= self.max_size:
+            return size
+        return fit(size, self.max_size)
+
     @overload
     def forward(self, images: Tensor) -> Tensor: ...
 
@@ -82,7 +87,7 @@ class Detector(nn.Module):
     def forward(self, images: Tensor | Sequence[Tensor]) -> Tensor | list[Tensor]:
         is_list = isinstance(images, list | tuple)
         batches = [check_layout(batch) for batch in (images if is_list else [images])]
-        if self.check_range and not torch.compiler.is_compiling():
+        if self.check_range and not is_tracing():
             check_values(batches, self.mean, self.std)
         maps = [self._maps(batch) for batch in batches]
         return maps if is_list else maps[0]
@@ -108,19 +113,21 @@ class Detector(nn.Module):
         return maps.view(shape)
 
     def _chunks(self, images: Tensor) -> Sequence[Tensor]:
-        if torch.compiler.is_compiling():
+        if is_tracing():
             return [images]
         budget = self.cpu_chunk_pixels if images.device.type == "cpu" else self.gpu_chunk_pixels
-        most = max(1, budget // (images.shape[-2] * images.shape[-1]))
+        most = max(1, budget // max(images.shape[-2] * images.shape[-1], self.least_pixels))
         return images.tensor_split(-(-len(images) // most))
 
     def _chunk_maps(self, images: Tensor, dtype: torch.dtype) -> Tensor:
         size = images.shape[-2:]
-        images, contrast = to_unit_range(images, dtype, self.mean, self.std)
-        if self.max_size is not None and max(size) > self.max_size:
-            images = resize(images, fit(size, self.max_size))
-        scores = self.score(images.expand(-1, 3, -1, -1))
+        images = to_levels(images, dtype, self.mean, self.std)
+        # Resized first, so that a large 8-bit photograph never exists as floats.
+        working = resize(images, self.working_size(size), backend=self.backend)
+        if images.dtype == torch.uint8:
+            working = working.float().div_(255)
+        scores = self.score(working.expand(-1, 3, -1, -1))
         if "flat" in self.capabilities:
-            scores = torch.where(contrast.view(-1, 1, 1, 1) > _FEATURELESS, scores, 0)
-        maps = resize(scores, size)
+            scores = torch.where(has_features(images), scores, 0)
+        maps = resize(scores, size, backend=self.backend)
         return stretch(maps, backend=self.backend) if self.normalize else maps.contiguous()

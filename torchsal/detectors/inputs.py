@@ -14,6 +14,8 @@ Channels = tuple[float, ...] | None
 
 # Augmentations leave strays near [0, 1]; many values further out are another convention.
 _LOW, _HIGH, _STRAY_SHARE = -0.25, 1.25, 0.1
+# Above float32 rounding, and below one step of a 16-bit image.
+_FEATURELESS = 5e-6
 
 
 def check_layout(images: Any) -> Tensor:
@@ -75,16 +77,18 @@ def _likely_cause(low: float, high: float, normalization: Channels) -> str:
     return "They look normalised: give the detector the pipeline's mean= and std="
 
 
-def to_unit_range(
-    images: Tensor, dtype: torch.dtype, mean: Channels, std: Channels
-) -> tuple[Tensor, Tensor]:
-    """(B, C, H, W) images in [0, 1], and the (B,) spatial range of each one's widest channel."""
+def to_levels(images: Tensor, dtype: torch.dtype, mean: Channels, std: Channels) -> Tensor:
+    """Contiguous (B, C, H, W) images: uint8 as it is, and floats as `dtype` in [0, 1]."""
+    images = images.contiguous()
     if images.dtype == torch.uint8:
-        images = images.to(dtype, memory_format=torch.contiguous_format).div_(255)
-    else:
-        images = _denormalize(images.to(dtype).contiguous(), mean, std).nan_to_num().clamp(0, 1)
-    low, high = extremes(images.detach()).unbind(-1)
-    return images, (high - low).flatten(1).amax(1)
+        return images
+    return _denormalize(images.to(dtype), mean, std).nan_to_num().clamp_(0, 1)
+
+
+def has_features(images: Tensor) -> Tensor:
+    """(B, 1, 1, 1): whether any channel of an image varies by more than rounding."""
+    low, high = extremes(images.detach()).split(1, -1)
+    return (high - low).amax(1, keepdim=True) > _FEATURELESS
 
 
 def _denormalize(images: Tensor, mean: Channels, std: Channels) -> Tensor:

@@ -92,7 +92,7 @@ class NonRedundancy(Detector):
         for band in wavelet_bands(lab, self._bank, self.bands, backend=self.backend):
             positions = self._positions(*band.shape[-2:], band.device)
             scores = non_redundancy(band, positions, self.window, self.sigma, backend=self.backend)
-            yield resize(scores, images.shape[-2:])
+            yield resize(scores, images.shape[-2:], backend=self.backend)
 
     def _positions(self, height: int, width: int, device: torch.device) -> Tensor:
         return sample_positions(height, width, self.num_samples, self.seed, device)

@@ -63,7 +63,9 @@ class MultiscalePCA(Detector):
         total = torch.zeros_like(planes[:, :1])
         for size in sizes:  # Eq. 5.
             grid = self._patch_saliency(planes, size) / len(sizes)
-            total += paint_patches(grid, size, (height, width), self.interpolation)
+            total += paint_patches(
+                grid, size, (height, width), self.interpolation, backend=self.backend
+            )
         return total
 
     def _patch_saliency(self, planes: Tensor, size: int) -> Tensor:

@@ -28,9 +28,9 @@ def fused(definition: Callable[..., Any]) -> Op:
 
     @functools.wraps(definition)
     def op(*arguments: Any, backend: Backend = "auto") -> Any:
-        if torch.compiler.is_compiling() or not all(map(_is_plain, arguments)):
-            return definition(*arguments)
-        return _run(definition, arguments, backend)
+        if _is_direct(arguments):
+            return _run(definition, arguments, backend)
+        return definition(*arguments)
 
     return op
 
@@ -78,6 +78,8 @@ def opaque(
 
         @functools.wraps(definition)
         def op(*arguments: Any, backend: Backend = "auto") -> Tensor:
+            if _is_direct(arguments):
+                return _run(definition, arguments, backend)
             if is_exporting():
                 return definition(*arguments)
             return forward_op(*arguments, backend)
@@ -85,6 +87,11 @@ def opaque(
         return op
 
     return register
+
+
+def is_tracing() -> bool:
+    """Whether this call records a graph, so that no value may be read."""
+    return torch.compiler.is_compiling() or torch.jit.is_tracing()
 
 
 def is_exporting() -> bool:
@@ -108,11 +115,13 @@ def _define(name: str, schema: str, real: Callable[..., Any], fake: Callable[...
     return getattr(torch.ops.torchsal, name).default
 
 
-def _is_plain(value: Any) -> bool:
-    """Whether a kernel may read this argument: real memory that autograd does not follow."""
-    if not isinstance(value, Tensor):
-        return True
-    return type(value) is Tensor and not (value.requires_grad and torch.is_grad_enabled())
+def _is_direct(arguments: tuple[Any, ...]) -> bool:
+    """Whether a kernel may read these arguments: real memory that nothing follows or records."""
+    return not is_tracing() and all(
+        type(value) is Tensor and not (value.requires_grad and torch.is_grad_enabled())
+        for value in arguments
+        if isinstance(value, Tensor)
+    )
 
 
 def _run(definition: Callable[..., Any], arguments: tuple[Any, ...], backend: str) -> Any:

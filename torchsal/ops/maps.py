@@ -18,7 +18,7 @@ def stretch(maps: Tensor) -> Tensor:
     """Rescale each plane linearly to [0, 1]; a constant plane becomes zeros."""
     low = maps.amin((-2, -1), keepdim=True)
     extent = maps.amax((-2, -1), keepdim=True) - low
-    return (maps - low) / torch.where(extent > 0, extent, 1)
+    return (maps - low).div_(torch.where(extent > 0, extent, 1))
 
 
 def centered_gaussian(size: Sequence[int], sigma: float, like: Tensor) -> Tensor:

@@ -7,6 +7,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from torchsal.kernels.filter import Interpolation, resampling_taps
+from torchsal.ops.dispatch import Backend, fused
+
+_STEEPEST = 32
+
 
 def fit(size: Sequence[int], longer_side: int) -> tuple[int, int]:
     """The (height, width) with the proportions of `size` and the given longer side."""
@@ -19,28 +24,39 @@ def fit(size: Sequence[int], longer_side: int) -> tuple[int, int]:
 
 
 def resize(
-    planes: Tensor, size: Sequence[int], mode: Literal["bilinear", "bicubic"] = "bilinear"
+    planes: Tensor,
+    size: Sequence[int],
+    mode: Interpolation = "bilinear",
+    *,
+    backend: Backend = "auto",
 ) -> Tensor:
-    """Resize, with antialiasing when shrinking. Bicubic is Keys' kernel with a = -0.5."""
-    (height, width), (new_height, new_width) = planes.shape[-2:], size
-    if height == new_height and width == new_width:
+    """Resize, with antialiasing when shrinking. Bicubic is Keys' kernel with a = -0.5.
+
+    Resized uint8 planes come back as float32, unrounded.
+    """
+    if planes.shape[-2] == size[0] and planes.shape[-1] == size[1]:
         return planes
-    if mode == "bilinear" and new_height >= height and new_width >= width:
-        return F.interpolate(planes, (new_height, new_width), mode=mode)
-    if planes.requires_grad and planes.is_cuda:
-        # The antialiased backward on CUDA is not deterministic; a matrix product's is.
-        rows, columns = (
-            _weights(*pair, mode, planes) for pair in zip((height, width), size, strict=True)
-        )
-        return (rows.T @ planes.double() @ columns).to(planes.dtype)
-    return F.interpolate(planes, (new_height, new_width), mode=mode, antialias=True)
+    return interpolate(planes, size[0], size[1], mode, backend=backend)
 
 
-def _weights(size: int, new_size: int, mode: str, like: Tensor) -> Tensor:
-    identity = torch.eye(size, dtype=torch.float64, device=like.device)[None, None]
-    return F.interpolate(identity, (size, new_size), mode=mode, antialias=True)[0, 0]
+@fused
+def interpolate(planes: Tensor, height: int, width: int, mode: Interpolation) -> Tensor:
+    """`resize`, to another size."""
+    planes = planes if planes.is_floating_point() else planes.float()
+    rows, columns = planes.shape[-2:]
+    if mode == "bilinear" and height >= rows and width >= columns:
+        return F.interpolate(planes, (height, width), mode=mode)
+    steep = rows > _STEEPEST * height or columns > _STEEPEST * width
+    if not (planes.is_cuda and (steep or planes.requires_grad)):
+        return F.interpolate(planes, (height, width), mode=mode, antialias=True)
+    # CUDA's antialiasing refuses steep reductions, and its backward is not deterministic.
+    for size, new_size in (columns, width), (rows, height):
+        index, weights = resampling_taps(size, new_size, size / new_size, mode, planes.device)
+        planes = (planes[..., index] * weights.to(planes.dtype)).sum(-1).mT
+    return planes.contiguous()
 
 
+@fused
 def paint_patches(
     grid: Tensor, patch_size: int, size: Sequence[int], mode: Literal["bilinear", "nearest"]
 ) -> Tensor:

@@ -1,40 +1,48 @@
 """Cutting and centring patches while they are in the cache."""
 
+from functools import lru_cache
+
 import numpy as np
-from numpy import float32, ndarray, uint64
+from numpy import float32, ndarray
 from torch import Tensor
 
 from torchsal.kernels.cpu.runtime import jit, parallel
 
 
 @jit
-def _centered_patches(start: int, stop: int, planes: ndarray, size: int, out: ndarray) -> None:
-    channels, height, width = planes.shape[1:]
-    rows, columns = height // size, width // size
-    sums, means = np.empty(columns * size, float32), np.empty(size, float32)
-    # An item is one line of one channel, in every patch of an image.
-    for item in range(start, stop):
-        image, line = divmod(item, channels * size)
-        channel, y = divmod(line, size)
-        sums[:] = 0
-        for row in range(rows):
-            values = planes[image, channel, row * size + y]
-            for x in range(len(sums)):
-                sums[x] += values[x]
-        means[:] = 0
-        for column in range(columns):
-            for x in range(size):
-                means[x] += sums[uint64(column * size + x)] / float32(rows * columns)
-        for row in range(rows):
-            values = planes[image, channel, row * size + y]
-            for column in range(columns):
-                patch = out[image, row * columns + column]
-                for x in range(size):
-                    patch[uint64(line * size + x)] = values[uint64(column * size + x)] - means[x]
+def _centered_patches(
+    start: int, stop: int, images: ndarray, corners: ndarray, offsets: ndarray, out: ndarray
+) -> None:
+    # An item is one entry of every patch of an image, so that its mean stays with one thread.
+    width = len(offsets)
+    for image in range(start // width, (stop - 1) // width + 1):
+        first, last = max(start - image * width, 0), min(stop - image * width, width)
+        sources, means = offsets[first:last], np.zeros(last - first, float32)
+        for j in range(len(corners)):
+            pixels, patch = images[image, corners[j] :], out[image, j, first:last]
+            for i in range(len(patch)):
+                patch[i] = pixels[sources[i]]
+            for i in range(len(patch)):
+                means[i] += patch[i]
+        for j in range(len(corners)):
+            patch = out[image, j, first:last]
+            for i in range(len(patch)):
+                patch[i] -= means[i] * float32(1 / len(corners))
+
+
+@lru_cache(256)
+def _layout(channels: int, height: int, width: int, size: int) -> tuple[ndarray, ndarray]:
+    """Where each patch starts in a flattened image, and where each entry lies from there."""
+    rows, columns = np.ogrid[: height // size, : width // size]
+    channel, y, x = np.ogrid[:channels, :size, :size]
+    offsets = (channel * height + y) * width + x
+    return (size * (rows * width + columns)).ravel(), offsets.ravel().astype(np.uint64)
 
 
 def centered_patches(planes: Tensor, size: int) -> Tensor:
-    batch, channels, height, width = planes.shape
-    out = planes.new_empty(batch, (height // size) * (width // size), channels * size * size)
-    parallel(_centered_patches, batch * channels * size, planes, size, out)
+    corners, offsets = _layout(*planes.shape[1:], size)
+    out = planes.new_empty(len(planes), len(corners), len(offsets))
+    parallel(
+        _centered_patches, len(planes) * len(offsets), planes.flatten(1), corners, offsets, out
+    )
     return out

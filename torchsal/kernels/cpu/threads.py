@@ -5,6 +5,7 @@ other pool. Numba's pool would also abort forked DataLoader workers; these run o
 """
 
 import ctypes
+import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -13,6 +14,7 @@ from contextlib import suppress
 import torch
 
 _OPENMP = ctypes.CDLL(torch._C.__file__)
+_THREAD = threading.local()
 
 
 def run_together(jobs: Sequence[Callable[[], None]]) -> None:
@@ -29,8 +31,12 @@ def run_together(jobs: Sequence[Callable[[], None]]) -> None:
 def _run_on_openmp(jobs: Sequence[Callable[[], None]]) -> None:
     waiting: deque[Callable[[], None]] = deque(jobs)
     errors: list[Exception] = []
+    team_lasts = threading.current_thread() is threading.main_thread()
 
     def work(_: object = None) -> None:
+        if team_lasts and not hasattr(_THREAD, "state"):
+            # Or Python would build and free this thread's state at each call: 20 µs a thread.
+            _THREAD.state = ctypes.pythonapi.PyGILState_Ensure()
         with suppress(IndexError):
             while job := waiting.popleft():
                 try:
