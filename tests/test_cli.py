@@ -9,6 +9,7 @@ from PIL import Image
 
 import torchsal
 from tests.files import contents, fill, invoke, launch, picture, pixels, run
+from tests.pictures import NAMES
 from torchsal.cli.options import parse_settings
 from torchsal.cli.run import run_command
 
@@ -16,6 +17,14 @@ from torchsal.cli.run import run_command
 @pytest.fixture
 def source(tmp_path):
     return fill(tmp_path / "in", "x.png") / "x.png"
+
+
+@pytest.fixture
+def red_square(source):
+    scene = Image.new("RGB", (200, 60), "grey")
+    scene.paste("red", (160, 20, 180, 40))
+    scene.save(source)
+    return source
 
 
 def written(source, *arguments):
@@ -59,9 +68,19 @@ def test_the_map_is_the_detectors(source, device):
     assert np.abs(written(source, *options) - 255 * expected[0].numpy()).max() < 0.8
 
 
-def test_a_cutout_has_the_map_as_alpha(source):
-    expected = np.dstack([pixels(source), written(source)])
-    assert np.array_equal(written(source, "--write", "cutout"), expected)
+def test_the_default_is_object_on_any_mix_of_sizes(tmp_path, device):
+    sizes = {"a.png": (48, 64), "b.png": (48, 64), "c.png": (70, 33), "d.png": (1, 1)}
+    for (name, size), subject in zip(sizes.items(), NAMES, strict=True):
+        picture(subject, *size).save(tmp_path / name)
+    assert invoke("run", tmp_path, tmp_path / "out", "--device", device).exit_code == 0
+    for name in sizes:
+        expected = torchsal.ObjectSaliency()(torchsal.io.read_image(tmp_path / name).to(device))
+        assert np.abs(pixels(tmp_path / "out" / name) - 255 * expected[0].cpu().numpy()).max() < 0.8
+
+
+def test_a_cutout_has_the_map_as_alpha(source, device):
+    expected = np.dstack([pixels(source), written(source, "--device", device)])
+    assert np.array_equal(written(source, "--write", "cutout", "--device", device), expected)
 
 
 def test_an_overlay_blends_heat_colours(source, device):
@@ -72,12 +91,13 @@ def test_an_overlay_blends_heat_colours(source, device):
     assert np.abs(overlay - 0.65 * heat - 0.35 * pixels(source)).max() < 0.51
 
 
-def test_a_mask_is_the_segmentation(source):
-    expected = saliency(source)[0] > 2 * saliency(source).mean()
+@pytest.mark.parametrize("rule", ["otsu", "twice-mean", "mean-shift"])
+def test_a_mask_is_the_segmentation(red_square, rule, device):
+    image = torchsal.io.read_image(red_square).to(device)
+    expected = torchsal.segment.METHODS[rule](torchsal.MultiscalePCA(backend="torch")(image), image)
     assert expected.any()
-    actual = written(source, "--write", "mask", "--segment", "twice-mean")
-    assert np.array_equal(actual, 255 * expected.numpy())
-    assert set(np.unique(written(source, "--write", "mask"))) == {0, 255}
+    actual = written(red_square, "--write", "mask", "--segment", rule, "--device", device)
+    assert np.array_equal(actual, 255 * expected[0].cpu().numpy())
 
 
 def test_every_segmentation_is_offered():
@@ -85,11 +105,8 @@ def test_every_segmentation_is_offered():
     assert list(option.type.choices) == list(torchsal.segment.METHODS)
 
 
-def test_a_crop_holds_the_object(source):
-    scene = Image.new("RGB", (200, 60), "grey")
-    scene.paste("red", (160, 20, 180, 40))
-    scene.save(source)
-    crop = written(source, "--write", "crop", "--aspect", "4:3")
+def test_a_crop_holds_the_object(red_square, device):
+    crop = written(red_square, "--write", "crop", "--aspect", "4:3", "--device", device)
     assert crop.shape == (60, 80, 3)
     assert (crop == (255, 0, 0)).all(-1).sum() == 400
 
@@ -121,7 +138,7 @@ def test_settings_are_parsed_for_each_method():
     ("arguments", "message"),
     [
         (["-m", "nothing"], "unknown detector 'nothing'"),
-        (["--set", "colour=3"], "'colour'"),
+        (["--set", "colour=3"], "no setting 'colour'; choose from patch_sizes, "),
         (["--set", "num_components=0"], "num_components"),
         (["--set", "num_components"], "KEY=VALUE"),
         (["--set", "msnr.levels=2"], "'msnr' is not among"),

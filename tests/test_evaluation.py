@@ -206,5 +206,5 @@ def test_two_processes_give_the_files_of_one(tmp_path, dataset):
     status, _ = evaluate_command(root, *options, tmp_path / "one", dataset=dataset)
     output, _ = job.communicate(timeout=300)
     assert status == job.returncode == 1
-    assert output.count(f"failed: {damaged.name}") == output.count("6 images scored") == 1
+    assert output.count(f"failed: {damaged.name}") == output.count("6 scored, 1 failed") == 1
     assert contents(tmp_path / "two") == contents(tmp_path / "one")

@@ -3,6 +3,7 @@ import pytest
 import torch
 from scipy import ndimage, stats
 
+from benchmarks.toolkits import pysaliency_scores
 from torchsal import datasets, metrics
 
 pytestmark = pytest.mark.filterwarnings("ignore:::pysaliency")
@@ -33,49 +34,9 @@ def accumulate(scenes, pool=None):
     return scores
 
 
-def reference(scenes):
-    """pysaliency's scores, averaged over images."""
-    pysaliency = pytest.importorskip("pysaliency")
-    maps, counts, densities = (
-        [x[0].double().numpy() for x in xs] for xs in zip(*scenes, strict=True)
-    )
-    stimuli = pysaliency.Stimuli(maps)
-    points = [
-        (x, y, image)
-        for image, plane in enumerate(counts)
-        for y, x in np.argwhere(plane)
-        for _ in range(int(plane[y, x]))
-    ]
-    fixations = pysaliency.Fixations.create_without_history(*np.array(points).T)
-
-    class Maps(pysaliency.SaliencyMapModel):
-        def _saliency_map(self, stimulus):
-            return stimulus
-
-    class Densities(pysaliency.Model):
-        def _log_density(self, stimulus):
-            return np.log(stimulus / stimulus.sum() + 2.2204e-16)
-
-    def compare(function):
-        return np.mean([function(*pair) for pair in zip(maps, densities, strict=True)])
-
-    def by_image(values):
-        return np.mean([values[fixations.n == image].mean() for image in range(len(maps))])
-
-    return {
-        "auc": Maps().AUC(stimuli, fixations, average="image"),
-        "auc_judd": Maps().AUC_Judd(stimuli, fixations, jitter=False),
-        "sauc": Maps().sAUC(stimuli, fixations, average="image"),
-        "nss": by_image(Maps().NSSs(stimuli, fixations)),
-        "cc": compare(pysaliency.metrics.CC),
-        "sim": compare(pysaliency.metrics.SIM),
-        "kl": compare(pysaliency.metrics.MIT_KLDiv),
-        "ig": by_image(Densities().information_gains(stimuli, fixations)),
-    }
-
-
 def assert_matches_pysaliency(scenes):
-    expected, actual = reference(scenes), accumulate(scenes).compute()
+    pytest.importorskip("pysaliency")
+    expected, actual = pysaliency_scores(scenes), accumulate(scenes).compute()
     assert {name: actual[name] for name in expected} == pytest.approx(expected, abs=1e-5)
 
 

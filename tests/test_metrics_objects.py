@@ -3,26 +3,16 @@ import pytest
 import torch
 from scipy import ndimage
 
+from benchmarks.toolkits import pysodmetrics_results, pysodmetrics_scores
 from torchsal import datasets, metrics
 from torchsal.ops.distance import distance_transform
 
 NAMES = ["mae", "max_f", "mean_f", "adaptive_f", "weighted_f", "s_measure", "e_measure"]
-pytestmark = pytest.mark.filterwarnings("ignore:This class will be removed")
 
 
-def reference(pairs):
-    """PySODMetrics' scores and curves for uint8 maps and bool masks."""
-    sod = pytest.importorskip("py_sod_metrics")
-    scorers = sod.MAE(), sod.Fmeasure(), sod.WeightedFmeasure(), sod.Smeasure(), sod.Emeasure()
-    results = {}
-    for scorer in scorers:
-        for saliency, mask in pairs:
-            scorer.step(saliency[0].numpy(), mask[0].numpy().astype(np.uint8) * 255)
-        results |= scorer.get_results()
-    curve = results["fm"]["curve"]
-    values = results["mae"], curve.max(), curve.mean(), results["fm"]["adp"], results["wfm"]
-    values += results["sm"], results["em"]["curve"].mean()
-    return dict(zip(NAMES, values, strict=True)), results["pr"]
+def reference(pairs, toolkit=pysodmetrics_scores):
+    pytest.importorskip("py_sod_metrics")
+    return toolkit([(saliency, mask.byte() * 255) for saliency, mask in pairs])
 
 
 def scene(seed, size=(37, 50)):
@@ -49,13 +39,14 @@ def accumulate(pairs):
 
 @pytest.mark.parametrize("seed", range(12))
 def test_each_image_scores_as_in_pysodmetrics(seed):
-    expected, _ = reference([scene(seed)])
+    expected = reference([scene(seed)])
     assert accumulate([scene(seed)]).compute() == pytest.approx(expected, abs=1e-6)
 
 
 def test_functions_and_curves_of_a_batch_match_pysodmetrics():
     maps, masks = batch(6)
-    expected, curves = reference(list(zip(maps, masks, strict=True)))
+    pairs = list(zip(maps, masks, strict=True))
+    expected, curves = reference(pairs), reference(pairs, pysodmetrics_results)["pr"]
     actual = {name: getattr(metrics, name)(maps, masks).item() for name in NAMES}
     assert actual == pytest.approx(expected, abs=1e-6)
     for precision, recall in (
@@ -71,7 +62,7 @@ def test_real_maps_score_as_in_pysodmetrics(data_root):
     for image, (_, mask) in list(zip(dataset.images, dataset, strict=True))[::3]:
         for file in sorted((data_root / "msra10k/Saliency").glob(f"{image.stem}_*"))[::2]:
             pairs = [(datasets.read_map(file), mask)]
-            assert accumulate(pairs).compute() == pytest.approx(reference(pairs)[0], abs=1e-5)
+            assert accumulate(pairs).compute() == pytest.approx(reference(pairs), abs=1e-5)
 
 
 @pytest.mark.parametrize("mask_kind", ["blobs", "empty", "full", "dot"])
@@ -84,12 +75,12 @@ def test_degenerate_pairs_score_as_in_pysodmetrics(map_kind, mask_kind):
     maps["binary"] = mask.byte() * 255
     masks = {"blobs": mask, "empty": mask & False, "full": mask | True, "dot": dot}
     pairs = [(maps[map_kind], masks[mask_kind])]
-    assert accumulate(pairs).compute() == pytest.approx(reference(pairs)[0], abs=1e-6)
+    assert accumulate(pairs).compute() == pytest.approx(reference(pairs), abs=1e-6)
 
 
 def test_a_constant_grey_map_keeps_its_value():
     pairs = [(torch.full((1, 37, 50), 77, dtype=torch.uint8), scene(0)[1])]
-    assert accumulate(pairs).compute() == pytest.approx(reference(pairs)[0], abs=1e-6)
+    assert accumulate(pairs).compute() == pytest.approx(reference(pairs), abs=1e-6)
 
 
 @pytest.mark.parametrize("size", [(1, 1), (1, 9), (6, 7)])

@@ -3,8 +3,10 @@
 import errno
 import os
 import signal
+import sqlite3
 import time
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import torch
@@ -13,7 +15,7 @@ from PIL.PngImagePlugin import PngInfo
 
 import torchsal
 from tests.files import PLAIN, TORCHRUN, TORCHSAL, contents, fill, launch, run
-from torchsal.runner import store
+from torchsal.runner import inputs, store
 from torchsal.runner.job import Job, run_job
 from torchsal.runner.render import GreyMap
 
@@ -67,6 +69,26 @@ def test_bad_files_are_named_and_the_rest_are_written(source, out):
     assert result.exit_code == 1 and all(name in result.stderr for name in bad)
     assert set(contents(out)) == {"a.png", "b.png", "sub/c.png", LOG}
     assert set(logged(out / LOG)) == bad
+
+
+def test_an_output_that_cannot_be_written_is_named(source, out):
+    out.mkdir()
+    (out / "sub").write_text("mine")
+    assert counts(run(source, out)) == (2, 0, 1)
+    assert str(out / "sub") in logged(out / LOG)["sub/c.png"]
+
+
+@pytest.mark.parametrize(
+    ("error", "status", "message"),
+    [
+        (KeyboardInterrupt(), 130, "Stopped: interrupted"),
+        (sqlite3.OperationalError("database or disk is full"), 1, "temporary folder: database or"),
+    ],
+)
+def test_a_job_ends_cleanly_while_it_lists(source, out, monkeypatch, error, status, message):
+    monkeypatch.setattr(inputs, "is_output", mock.Mock(side_effect=error))
+    result = run(source, out)
+    assert result.exit_code == status and message in result.stderr
 
 
 def test_the_log_goes_with_the_last_failure_and_spares_a_users_file(source, out):

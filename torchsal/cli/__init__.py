@@ -8,7 +8,25 @@ from torchsal.cli.eval import eval_command
 from torchsal.cli.run import run_command
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+class _Commands(click.Group):
+    """Ends any command with a message, not a traceback, on Ctrl-C or a file system's error."""
+
+    def invoke(self, context: click.Context) -> None:
+        try:
+            super().invoke(context)
+        except KeyboardInterrupt:  # Click would exit with 1, which here means failed files.
+            click.echo("Stopped: interrupted", err=True)
+            context.exit(130)
+        except BrokenPipeError:  # Click ends quietly, as `torchsal list | head` should.
+            raise
+        except OSError as error:
+            raise click.ClickException(str(error)) from error
+
+
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
 @click.version_option(package_name="torchsal")
 def main() -> None:
     """Training-free image saliency."""

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from torchsal.cli.options import build_detector, choose_device
+from torchsal.cli.options import build_detector, choose_device, parse_methods
 from torchsal.cli.run import DEFAULT_METHOD, conclude
 from torchsal.cli.startup import import_torch
 
@@ -38,7 +38,7 @@ def demo_command(folder: Path, methods: str) -> None:
     from torchsal.runner.sheet import contact_sheet
     from torchsal.runner.store import replace_output
 
-    detectors = {name: build_detector(name, {}, 0, False) for name in methods.split(",")}
+    detectors = {name: build_detector(name, {}, 0, False) for name in parse_methods(methods)}
     photographs = sorted(find_images(_PHOTOGRAPHS))
     columns = {"photograph": photographs}
     for name, detector in detectors.items():
@@ -51,8 +51,5 @@ def demo_command(folder: Path, methods: str) -> None:
             for title, paths in columns.items()
         }
     )
-    try:
-        replace_output(sheet, folder / "sheet.png")
-    except OSError as error:
-        raise click.ClickException(str(error)) from error
+    replace_output(sheet, folder / "sheet.png")
     click.echo(f"The contact sheet is {click.format_filename(folder / 'sheet.png')}")

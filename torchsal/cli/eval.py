@@ -13,6 +13,7 @@ from torchsal.cli.options import (
     build_detector,
     choose_device,
     detector_options,
+    parse_methods,
     parse_settings,
     postprocessing,
 )
@@ -82,8 +83,7 @@ def eval_command(
     DATASET is toronto, mit1003, asd, msra-b, msra10k, ecssd, duts, dut-omron, or folder for any
     images with masks. Under torchrun, the processes share the images.
     """
-    listed = ",".join(methods) or ("" if map_folders else DEFAULT_METHODS)
-    names = [name.strip() for name in listed.split(",") if name.strip()]
+    names = parse_methods(",".join(methods) or ("" if map_folders else DEFAULT_METHODS))
     if assignments and not names:
         raise click.UsageError("--set needs a method in -m")
     settings = parse_settings(names, assignments)
@@ -96,8 +96,6 @@ def eval_command(
     chosen: dict[str, Any] = {
         name: build_detector(name, settings[name], blur, center_prior) for name in names
     }
-    # The baseline stays plain, unless it was asked for by name.
-    chosen.setdefault(BASELINE, build_detector(BASELINE, {}, 0.0, False))
     with distributed.process_group(), warnings.catch_warnings():
         warnings.showwarning = lambda message, *_: click.echo(f"warning: {message}", err=True)
         warnings.simplefilter("ignore", evaluation.UnscoredWarning)
@@ -105,6 +103,8 @@ def eval_command(
             dataset = datasets.create(dataset_name, root)
             for folder in map_folders:
                 _add_saved_maps(chosen, folder, dataset, postprocessing(blur, center_prior))
+            # The baseline stays plain, unless it was asked for by name.
+            chosen.setdefault(BASELINE, build_detector(BASELINE, {}, 0.0, False))
             if output:
                 evaluation.check_folder(output)
             result = evaluation.evaluate(
@@ -121,7 +121,7 @@ def eval_command(
             # torchrun ends every rank when one fails, so only the one that reports may fail.
             if distributed.rank() == 0:
                 _conclude(result, output)
-        except (OSError, ValueError) as error:
+        except ValueError as error:
             raise click.ClickException(str(error)) from error
 
 
@@ -134,7 +134,7 @@ def _add_saved_maps(
 
     found = find_saved_maps(folder, dataset, Sequential(*stages) if stages else None)
     for label, maps in found.items():
-        methods[f"{label} ({folder})" if label in methods else label] = maps
+        methods[f"{label} ({folder})" if label in {*methods, BASELINE} else label] = maps
 
 
 def _conclude(result: Evaluation, output: Path | None) -> None:
@@ -146,7 +146,7 @@ def _conclude(result: Evaluation, output: Path | None) -> None:
         click.echo(f"note: {note}", err=True)
     for name, reason in result.failures.items():
         click.echo(f"failed: {name}: {reason}", err=True)
-    summary = f"{len(result.names)} images scored, {len(result.failures)} failed"
+    summary = f"{len(result.names)} scored, {len(result.failures)} failed"
     if output:
         save_report(result, output)
         summary += f"; see {click.format_filename(output / 'report.html')}"

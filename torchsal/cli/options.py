@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import inspect
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -52,6 +53,11 @@ def detector_options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
+def parse_methods(listed: str) -> list[str]:
+    """The names in `-m A,B`."""
+    return [name.strip() for name in listed.split(",") if name.strip()]
+
+
 def parse_settings(methods: Sequence[str], assignments: Sequence[str]) -> dict[str, dict[str, Any]]:
     """Each method's keyword arguments, from `--set`. One that names a method beats one for all."""
     common: dict[str, Any] = {}
@@ -81,11 +87,23 @@ def build_detector(
     """The named detector, followed by the blur and the centre prior if they are asked for."""
     import torch
 
+    from torchsal.detectors.registry import DETECTORS
+
+    if method in DETECTORS:
+        known = _keywords(DETECTORS[method]) + _keywords(torchsal.Detector)
+        if unknown := [key for key in settings if key not in known]:
+            choices = ", ".join(dict.fromkeys(known))
+            raise click.UsageError(f"{method} has no setting {unknown[0]!r}; choose from {choices}")
     try:
         detector = torchsal.create(method, **settings)
         return torch.nn.Sequential(detector, *postprocessing(blur, center_prior))
-    except (TypeError, ValueError, ImportError) as error:
-        raise click.UsageError(f"{method}: {error}") from error
+    except (TypeError, ValueError, ImportError, OSError) as error:
+        raise click.UsageError(f"{method}: {error}" if settings else str(error)) from error
+
+
+def _keywords(detector: type) -> list[str]:
+    parameters = inspect.signature(detector).parameters.values()
+    return [parameter.name for parameter in parameters if parameter.kind != parameter.VAR_KEYWORD]
 
 
 def postprocessing(blur: float, center_prior: bool) -> list[torch.nn.Module]:

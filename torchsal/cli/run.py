@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import math
+import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
@@ -16,7 +17,7 @@ from torchsal.cli.startup import import_torch
 if TYPE_CHECKING:
     from torchsal.runner.report import Report
 
-DEFAULT_METHOD = "mspca"
+DEFAULT_METHOD = "object"
 _FAILURES_SHOWN = 20
 
 
@@ -123,8 +124,8 @@ def conclude(report: Report, folder: Path) -> None:
     if report.log:
         click.echo(f"All failures are listed in {click.format_filename(report.log)}", err=True)
     click.echo(
-        f"{click.format_filename(folder)}: {report.written} written, {report.kept} up to date, "
-        f"{len(report.failures)} failed"
+        f"{click.format_filename(folder)}{os.sep}: {report.written} written, "
+        f"{report.kept} up to date, {len(report.failures)} failed"
     )
     if report.stopped:
         click.echo(f"Stopped: {report.stopped}", err=True)

@@ -46,7 +46,8 @@ def evaluate(
         dataset: One of `torchsal.datasets`, any sequence of such pairs, or a `Subset` of either.
         noise: The sigma of Gaussian noise on the images, as a share of the dynamic range.
         segment: Also score mean-shift masks, if the dataset has masks.
-        device: Where maps are computed and scored; by default a GPU if there is one.
+        device: Where maps are computed and scored; by default a GPU if there is one. A module
+            of yours that has weights must be there already.
         batch_size: Images computed at once; by default what suits the device.
         workers: Threads that read files; by default one a core.
         sharded: Share the images among the ranks of `torch.distributed`. All must call, and all

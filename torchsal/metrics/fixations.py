@@ -67,7 +67,7 @@ class FixationTruth:
         self.valid = slots < per_image[:, None]
         self.pixels = torch.zeros_like(self.valid, dtype=torch.int64)
         self.pixels.masked_scatter_(self.valid, pixel)
-        self.count = per_image.double()
+        self.count, self.area = per_image.double(), counts.shape[1]
         self.pool = (pool or FixationPool([])).pixels(*fixations.shape[-2:]).to(counts.device)
 
     def mean(self, values: Tensor) -> Tensor:
@@ -78,6 +78,21 @@ class FixationTruth:
     def distinct(self) -> Tensor:
         """`valid`, less the repeated fixations on a pixel."""
         return self.valid & (self.pixels.diff(prepend=self.pixels[:, :1] - 1) != 0)
+
+    @cached_property
+    def drawn(self) -> Tensor:
+        """`BORJI_SPLITS` random pixels for each fixation, padded with -1.
+
+        An image's own fixations seed its draws, so they do not depend on batch, shard or device.
+        """
+        drawn = torch.full(
+            (len(self.pixels), BORJI_SPLITS * self.pixels.shape[1]), -1, device="cpu"
+        )
+        seeds, counts = torch.stack([self.pixels.sum(1), self.count.long()]).tolist()
+        for row, seed, count in zip(drawn, seeds, counts, strict=True):
+            generator = torch.Generator().manual_seed(seed)
+            row[: BORJI_SPLITS * count].random_(self.area, generator=generator)
+        return drawn.to(self.pixels.device)
 
 
 class FixationComparison:
@@ -112,12 +127,9 @@ class FixationComparison:
     def histograms(self) -> tuple[Tensor, Tensor]:
         """How many fixations, and how many pixels, each of the 256 levels holds."""
         levels = to_levels(self.planes).flatten(1)
-        fixated = levels.gather(1, self.truth.pixels).long().masked_fill(~self.truth.valid, LEVELS)
+        fixated = _count_valid(levels.gather(1, self.truth.pixels), self.truth.valid, LEVELS)
         counted = torch.where(self.truth.count[:, None] > 0, 1.0, math.nan).double()
-        return (
-            count_values(fixated, LEVELS + 1)[:, :LEVELS] * counted,
-            count_values(levels, LEVELS) * counted,
-        )
+        return fixated * counted, count_values(levels, LEVELS) * counted
 
     def auc(self) -> Tensor:
         """Every pixel is a negative."""
@@ -141,10 +153,19 @@ class FixationComparison:
     def auc_borji(self) -> Tensor:
         """100 draws of as many pixels as there are fixations, with thresholds a tenth apart.
 
-        An image's fixations seed its draws, so the score does not depend on batch or shard.
+        The area is linear in the negatives, so all draws share one histogram.
         """
-        rows = zip(self.maps, self.truth.pixels.cpu(), self.truth.valid.cpu(), strict=True)
-        return torch.cat([_borji_area(values, pixels[valid]) for values, pixels, valid in rows])
+        low, high = self.maps.amin(1, keepdim=True), self.maps.amax(1, keepdim=True)
+
+        def histogram(values: Tensor, valid: Tensor) -> Tensor:
+            steps = ((values - low) / (high - low) * BORJI_STEPS).nan_to_num(0)
+            return _count_valid(steps, valid, BORJI_STEPS + 1).double()
+
+        drawn = self.truth.drawn
+        return area_under_roc(
+            histogram(self.fixated, self.truth.valid),
+            histogram(self.maps.gather(1, drawn.clamp(min=0)), drawn >= 0),
+        )
 
     def sauc(self) -> Tensor:
         """The fixations of all other images are the negatives."""
@@ -235,14 +256,6 @@ def _fixated(counts: Tensor) -> Tensor:
     return points.repeat_interleave(counts[points.unbind(1)].long(), dim=0)
 
 
-def _borji_area(values: Tensor, fixated: Tensor) -> Tensor:
-    """The area is linear in the negatives, so all draws share one histogram."""
-    generator = torch.Generator().manual_seed(int(fixated.sum()))
-    drawn = torch.randint(len(values), (BORJI_SPLITS * len(fixated),), generator=generator)
-    low, high = values.aminmax()
-
-    def histogram(pixels: Tensor) -> Tensor:
-        steps = (values[pixels.to(values.device)] - low) / (high - low) * BORJI_STEPS
-        return count_values(steps.nan_to_num(0)[None], BORJI_STEPS + 1).double()
-
-    return area_under_roc(histogram(fixated), histogram(drawn))
+def _count_valid(values: Tensor, valid: Tensor, bins: int) -> Tensor:
+    """`count_values`, passing over the padding."""
+    return count_values(values.long().masked_fill(~valid, bins), bins + 1)[:, :bins]

@@ -44,9 +44,11 @@ class Inputs:
             "CREATE TABLE images (family, name, PRIMARY KEY (family, name)) WITHOUT ROWID"
         )
         rows = ((os.fsencode(_family(name)), os.fsencode(name)) for name in names)
-        self._count = self._database.executemany(
-            "INSERT OR IGNORE INTO images VALUES (?, ?)", rows
-        ).rowcount
+        try:
+            added = self._database.executemany("INSERT OR IGNORE INTO images VALUES (?, ?)", rows)
+        except sqlite3.OperationalError as error:
+            raise OSError(f"cannot sort the file names in the temporary folder: {error}") from error
+        self._count = added.rowcount
 
     def __len__(self) -> int:
         return self._count

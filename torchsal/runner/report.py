@@ -19,6 +19,9 @@ class Failure(NamedTuple):
     @classmethod
     def of(cls, name: str | Path, error: Exception) -> "Failure":
         reason = getattr(error, "strerror", None) or str(error) or type(error).__name__
+        culprit = getattr(error, "filename", None)
+        if culprit and not str(culprit).endswith(str(name)):
+            reason += f": {culprit}"  # Such as the output, or its folder.
         return cls(str(name), reason)
 
     def line(self, separator: str) -> str:

@@ -19,7 +19,7 @@ def mean_shift_regions(
 
     As in EDISON, neighbouring pixels with nearly the same mode form regions, and neighbouring
     regions merge while their means are within half of `color_radius`. A region of under `min_area`
-    pixels then joins its most similar neighbour.
+    pixels then joins its most similar neighbour. The work is done on the CPU, whatever the device.
 
     Args:
         images: `(..., 3, H, W)` RGB or one grey channel; uint8, or float in [0, 1].
@@ -31,13 +31,14 @@ def mean_shift_regions(
         raise ValueError(f"images must have shape (..., 3, H, W), got {tuple(images.shape)}")
     if spatial_radius < 1 or color_radius <= 0:
         raise ValueError(f"the radii must be positive, got {spatial_radius} and {color_radius}")
-    batch = images.detach().reshape(-1, *images.shape[-3:]).expand(-1, 3, -1, -1)
+    # Both stages loop until the data says stop, and a GPU would wait for the host at each round.
+    batch = images.detach().cpu().reshape(-1, *images.shape[-3:]).expand(-1, 3, -1, -1)
     regions = torch.empty_like(batch[:, 0], dtype=torch.int64)
     for image, labels in zip(batch, regions, strict=True):
         lab = rgb_to_lab(_unit_range(image))
         modes = mean_shift_filter(lab, spatial_radius, color_radius, _SETTLED, _MAX_STEPS)
-        labels.copy_(torch.from_numpy(_label(modes.cpu().numpy(), color_radius, min_area)))
-    return regions.reshape(*images.shape[:-3], 1, *images.shape[-2:])
+        labels.copy_(torch.from_numpy(_label(modes.numpy(), color_radius, min_area)))
+    return regions.reshape(*images.shape[:-3], 1, *images.shape[-2:]).to(images.device)
 
 
 def _unit_range(image: Tensor) -> Tensor:

@@ -23,7 +23,7 @@ class AppendSaliency(v2.Transform):
         torch.Size([2, 4, 32, 32])
     """
 
-    def __init__(self, detector: str | nn.Module = "mspca") -> None:
+    def __init__(self, detector: str | nn.Module = "object") -> None:
         super().__init__()
         self.detector = as_detector(detector)
 

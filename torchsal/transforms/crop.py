@@ -39,7 +39,7 @@ class SaliencyCrop(v2.Transform):
         size: int | Sequence[int] | None = None,
         *,
         aspect: float | None = None,
-        detector: str | nn.Module = "mspca",
+        detector: str | nn.Module = "object",
     ) -> None:
         super().__init__()
         if (size is None) == (aspect is None):

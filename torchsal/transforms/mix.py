@@ -35,7 +35,7 @@ class SaliencyMix(v2.CutMix):
 
     def __init__(
         self,
-        detector: str | nn.Module = "mspca",
+        detector: str | nn.Module = "object",
         *,
         alpha: float = 1.0,
         num_classes: int | None = None,
