@@ -27,7 +27,7 @@ def _blocks(planes: Tensor) -> Sequence[Tensor]:
 
 
 def _backward(
-    grad: Tensor, result: Tensor, planes: Tensor, reach: float, cyclic: bool
+    grad: Tensor, result: Tensor, planes: Tensor, reach: float, cyclic: bool, *_: object
 ) -> list[Tensor]:
     weights = _weights(planes, reach, cyclic)
     parts = [

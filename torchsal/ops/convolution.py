@@ -22,9 +22,9 @@ def filter_responses(planes: Tensor, filters: Tensor) -> Iterator[Tensor]:
     """
     overlap = filters.shape[-1] - 1
     height, width = planes.shape[-2] - overlap, planes.shape[-1] - overlap
-    down, across = min(height, _TILE - overlap), min(width, _TILE - overlap)
+    (down, bottom), (across, right) = (_tiling(side, _TILE - overlap) for side in (height, width))
     tile = (down + overlap, across + overlap)
-    padded = F.pad(planes, (0, -width % across, 0, -height % down))
+    padded = F.pad(planes, (0, right, 0, bottom))
     tiles = padded.unfold(2, tile[0], down).unfold(3, tile[1], across)
     spectra = torch.fft.rfft2(tiles)[:, None]
     for group in constant(filters.flip(-2, -1), planes).split(_GROUP):
@@ -35,3 +35,8 @@ def filter_responses(planes: Tensor, filters: Tensor) -> Iterator[Tensor]:
         # The first rows and columns of each tile have wrapped around.
         responses = torch.fft.irfft2(product, tile)[..., overlap:, overlap:]
         yield responses.transpose(3, 4).flatten(4).flatten(2, 3)[..., :height, :width]
+
+
+def _tiling(length: int, longest_step: int) -> tuple[int, int]:
+    """The step between tiles, and the padding that completes the last one."""
+    return (length, 0) if length <= longest_step else (longest_step, -length % longest_step)

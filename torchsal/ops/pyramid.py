@@ -23,7 +23,8 @@ def gaussian_pyramid(planes: Tensor, levels: int, *, backend: Backend = "auto") 
     """The planes and `levels` - 1 successive halvings; an odd side rounds down, as far as 1."""
     pyramid = [planes]
     for _ in range(levels - 1):
-        rows, columns = (max(1, side - 1) for side in planes.shape[-2:])
+        # Branches, not `max`: under torch.compile, nested symbolic maxima take minutes.
+        rows, columns = (side - 1 if side > 1 else 1 for side in planes.shape[-2:])
         planes = smooth(planes, _BINOMIAL, backend=backend)[..., :rows:2, :columns:2]
         pyramid.append(planes)
     return pyramid

@@ -2,6 +2,7 @@
 reimplementation of Tsai and Chang."""
 
 import operator
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -40,21 +41,23 @@ class ContextAware(Detector):
     gpu_chunk_pixels = 2**22
     least_pixels = 2**8
 
+    def working_size(self, size: Sequence[int]) -> Sequence[int]:
+        return fit_within(super().working_size(size), _SIDE)
+
     def score(self, images: Tensor) -> Tensor:
-        size = fit_within(images.shape[-2:], _SIDE)
-        lab = rgb_to_lab(resize(images, size), backend=self.backend)
-        lab = centered(stretch_above(lab, 1.0))
-        scales = [resize(self._distinctness(lab, *scale), size) for scale in _SCALES]
-        maps = torch.stack(scales).mean(0)
-        return fade_with(maps, _distances_from_foci(maps))
+        size = images.shape[-2:]
+        lab = centered(stretch_above(rgb_to_lab(images, backend=self.backend), 1.0))
+        scales = [self._distinctness(lab, *scale) for scale in _SCALES]
+        maps = torch.stack([resize(x, size, backend=self.backend) for x in scales]).mean(0)
+        return fade_with(maps, resize(_distances_from_foci(maps), size, backend=self.backend))
 
     def _distinctness(self, lab: Tensor, scale: int, side: int, step: int) -> Tensor:
         """The map of one scale, which is 0 where the patch does not fit."""
-        planes = _scaled(lab, scale)
+        planes = self._scaled(lab, scale)
         padded = room_for(planes, side)
         queries, positions = _patches(padded, side, step)
         sources = [
-            _patches(room_for(_scaled(lab, part), side), side, side // 2)
+            _patches(room_for(self._scaled(lab, part), side), side, side // 2)
             for part in (scale, scale // 2, scale // 4)
             if part >= _LEAST_SCALE
         ]
@@ -68,12 +71,17 @@ class ContextAware(Detector):
         scores = -torch.expm1(total * (-49 / side**2) / count)
 
         height, width = (length - side + 1 for length in padded.shape[-2:])
-        scores = resize(scores.unflatten(1, (1, -1, (width + step - 1) // step)), (height, width))
+        scores = scores.unflatten(1, (1, -1, (width + step - 1) // step))
+        scores = resize(scores, (height, width), backend=self.backend)
         return F.pad(scores, ((planes.shape[-1] - width) // 2,) * 4)
+
+    def _scaled(self, planes: Tensor, percent: int) -> Tensor:
+        size = [(length * percent + 99) // 100 for length in planes.shape[-2:]]
+        return resize(planes, size, backend=self.backend)
 
 
 def _distances_from_foci(maps: Tensor) -> Tensor:
-    """How far each pixel lies from those above 80% of the peak, measured on a coarse grid.
+    """How far each cell of a coarse grid lies from those above 80% of the peak.
 
     With a sharp threshold, rounding error could add a focus and reshape the whole map. So a cell
     that falls short lies above the image plane: by a whole side, if it misses by the margin.
@@ -85,11 +93,7 @@ def _distances_from_foci(maps: Tensor) -> Tensor:
     for _ in range(2):
         steps = torch.arange(squares.shape[-1], dtype=maps.dtype, device=maps.device)
         squares = (squares[..., None, :] + (steps[:, None] - steps).square()).amin(-1).mT
-    return resize(squares.clamp_min(1e-12).sqrt(), maps.shape[-2:])
-
-
-def _scaled(planes: Tensor, percent: int) -> Tensor:
-    return resize(planes, [(length * percent + 99) // 100 for length in planes.shape[-2:]])
+    return squares.clamp_min(1e-12).sqrt()
 
 
 def _patches(planes: Tensor, side: int, step: int) -> tuple[Tensor, Tensor]:

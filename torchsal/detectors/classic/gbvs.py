@@ -65,7 +65,8 @@ class GraphBased(Detector):
             colors = mix_channels(_emitted_light(rgb), _DKL, backend=self.backend)
             edges = harel.orientations(intensity, self._gabors)
             edges = harel.fade_border(edges, harel.GABOR_RADIUS)
-            features.append(resize(torch.cat([colors, intensity, edges], 1), size, "bicubic"))
+            planes = torch.cat([colors, intensity, edges], 1)
+            features.append(resize(planes, size, "bicubic", backend=self.backend))
         activations = self._equilibrium(torch.cat(features, 1), cyclic=False)
         total = (activations**1.5).sum(1, keepdim=True)
         return harel.finish(total, 0.02 * 32, images.shape[-2:], self.backend)
@@ -76,9 +77,11 @@ class GraphBased(Detector):
             intensity = level[:, 3:]
             edges = harel.orientations(intensity, self._gabors)
             for features in (harel.opponent_colors(level), intensity, edges):
-                activations = self._equilibrium(resize(features, size, "bicubic"), cyclic=True)
+                features = resize(features, size, "bicubic", backend=self.backend)
+                activations = self._equilibrium(features, cyclic=True)
                 channels.append(activations.square().mean(1, keepdim=True))
-        return resize(torch.stack(channels).sum(0), images.shape[-2:], "bicubic")
+        total = torch.stack(channels).sum(0)
+        return resize(total, images.shape[-2:], "bicubic", backend=self.backend)
 
     def _equilibrium(self, features: Tensor, cyclic: bool) -> Tensor:
         """Of each map's Markov chain. Its weights are symmetric, so this is the share of degree."""

@@ -1,6 +1,7 @@
 """What `itti` and `gbvs` share in Harel's toolbox: its features and its last steps."""
 
 import math
+import operator
 from collections.abc import Sequence
 
 import torch
@@ -53,7 +54,7 @@ def orientations(intensity: Tensor, filters: Tensor) -> Tensor:
 
 def fade_border(planes: Tensor, width: int) -> Tensor:
     """Multiply the k-th row or column from each edge by k / (width + 1)."""
-    width = min(width, min(planes.shape[-2:]) // 2)
+    width = operator.index(min(width, min(planes.shape[-2:]) // 2))
 
     def ramp(size: int) -> Tensor:
         steps = torch.arange(1, size + 1, dtype=planes.dtype, device=planes.device)
@@ -66,4 +67,4 @@ def finish(maps: Tensor, sigma: float, size: Sequence[int], backend: Backend) ->
     """Fade the border of small maps, blur them by `sigma` cells and enlarge them to `size`."""
     blur = Filter.gaussian(2 * math.floor(2 * sigma + 0.5) + 1, sigma)
     maps = separable_filter(fade_border(maps, 4), blur, blur, "replicate", backend=backend)
-    return resize(maps, size, "bicubic")
+    return resize(maps, size, "bicubic", backend=backend)

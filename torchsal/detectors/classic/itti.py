@@ -1,6 +1,8 @@
 """Itti, Koch and Niebur, "A model of saliency-based visual attention for rapid scene analysis",
 PAMI 1998, in the variant of Harel's toolbox."""
 
+import operator
+from collections.abc import Sequence
 from typing import Unpack
 
 import torch
@@ -28,24 +30,28 @@ class IttiKoch(Detector):
 
     def score(self, images: Tensor) -> Tensor:
         longer = max(images.shape[-2:])
-        size = fit(images.shape[-2:], max((longer + 4) // 8, min(longer, _LEAST_MAP_SIDE)))
+        # A plain integer under torch.compile too, since the last blur's taps depend on it.
+        side = operator.index(max((longer + 4) // 8, min(longer, _LEAST_MAP_SIDE)))
+        size = fit(images.shape[-2:], side)
         # Float64, because one local maximum more or less reweights a whole feature.
         pyramid = harel.intensity_pyramid(images.double(), 6, self.backend)
         levels = [self._features(level) for level in pyramid[2:]]
         features = sum(
-            self._promote(resize(_center_surround(center, surround), size, "bicubic"))
+            self._promote(self._center_surround(center, surround, size))
             for center, surround in zip(levels[:2], levels[2:], strict=True)
         )
         channels = [group.sum(1) for group in features.split([2, 1, 4], 1)]
         total = self._promote(torch.stack(channels, 1)).sum(1, keepdim=True)
-        return harel.finish(
-            total.to(images.dtype), 0.03 * max(size), images.shape[-2:], self.backend
-        )
+        return harel.finish(total.to(images.dtype), 0.03 * side, images.shape[-2:], self.backend)
 
     def _features(self, level: Tensor) -> Tensor:
         intensity = level[:, 3:]
         edges = harel.fade_border(harel.orientations(intensity, self._gabors), harel.GABOR_RADIUS)
         return torch.cat([harel.opponent_colors(level), intensity, edges], 1)
+
+    def _center_surround(self, center: Tensor, surround: Tensor, size: Sequence[int]) -> Tensor:
+        surround = resize(surround, center.shape[-2:], "bicubic", backend=self.backend)
+        return resize((center - surround).square(), size, "bicubic", backend=self.backend)
 
     def _promote(self, maps: Tensor) -> Tensor:
         """The operator N, which favours a map with one peak over a map with many."""
@@ -58,7 +64,3 @@ class IttiKoch(Detector):
         count = peaks.sum((2, 3), keepdim=True)
         mean = (maps * peaks).sum((2, 3), keepdim=True) / count.clamp_min(1)
         return maps * torch.where(count > 1, (10 - mean).square(), 1 + 99 * count)
-
-
-def _center_surround(center: Tensor, surround: Tensor) -> Tensor:
-    return (center - resize(surround, center.shape[-2:], "bicubic")).square()

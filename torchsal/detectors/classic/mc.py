@@ -28,5 +28,5 @@ class MultiscaleContrast(Detector):
             means = separable_filter(planes, _WINDOW, _WINDOW, "reflect", backend=self.backend)
             mean, mean_energy = means.split(3, 1)
             contrast = energy - 2 * (level * mean).sum(1, keepdim=True) + mean_energy
-            total += resize(contrast, images.shape[-2:])
+            total += resize(contrast, images.shape[-2:], backend=self.backend)
         return total

@@ -1,5 +1,6 @@
 """Hou and Zhang, "Saliency detection: a spectral residual approach", CVPR 2007."""
 
+from collections.abc import Sequence
 from typing import Literal, Unpack
 
 import torch
@@ -33,16 +34,21 @@ class SpectralResidual(Detector):
         super().__init__(**common)
         self.variant = settings.choice("variant", variant, ("authors", "benchmark"))
 
+    def working_size(self, size: Sequence[int]) -> Sequence[int]:
+        size = super().working_size(size)
+        return [min(side, _SIDE) for side in size] if self.variant == "benchmark" else size
+
     def score(self, images: Tensor) -> Tensor:
-        height, width = images.shape[-2:]
-        grey, columns = rgb_to_grey(images, backend=self.backend), min(width, _SIDE)
+        grey = rgb_to_grey(images, backend=self.backend)
         if self.variant == "benchmark":
-            scores = self._residual(resize(grey, (min(height, _SIDE), columns)))
+            scores = self._residual(grey)
             return separable_filter(scores, BINOMIAL, BINOMIAL, "reflect", backend=self.backend)
+        height, width = images.shape[-2:]
+        columns = min(width, _SIDE)
         rows = (height * columns + width - 1) // width
-        scores = self._residual(resize(grey, (rows, columns), "bicubic"))
+        scores = self._residual(resize(grey, (rows, columns), "bicubic", backend=self.backend))
         scores = separable_filter(scores, _WIDE_BLUR, _WIDE_BLUR, "zeros", backend=self.backend)
-        return resize(scores, (height, width), "bicubic")
+        return resize(scores, (height, width), "bicubic", backend=self.backend)
 
     def _residual(self, grey: Tensor) -> Tensor:
         spectrum = torch.fft.fft2(grey)

@@ -33,7 +33,8 @@ class NaturalStatistics(Detector):
     def score(self, images: Tensor) -> Tensor:
         # The filters sum to zero, so removing the mean only adds precision.
         images = images - images.mean((1, 2, 3), keepdim=True)
-        images = resize(images, [(side + 1) // 2 for side in images.shape[-2:]], "bicubic")
+        half = [(side + 1) // 2 for side in images.shape[-2:]]
+        images = resize(images, half, "bicubic", backend=self.backend)
         images = images * images.square().mean((1, 2, 3), keepdim=True).clamp_min(_TINY).rsqrt()
         total, shapes = torch.zeros_like(images[:, :1]), constant(self._shapes, images)
         for group in filter_responses(mirror(images, self._filters.shape[-1] // 2), self._filters):

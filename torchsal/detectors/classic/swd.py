@@ -51,4 +51,4 @@ class WeightedDissimilarity(Detector):
         radius = (down.square() + across.square()).sqrt().floor()
         grid = (scores * (1 - radius / radius.max())).view(-1, 1, rows, columns)
         grid = separable_filter(grid, _BLUR, _BLUR, "symmetric", backend=self.backend)
-        return resize(grid, (height, width), "bicubic")
+        return resize(grid, (height, width), "bicubic", backend=self.backend)
