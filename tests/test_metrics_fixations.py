@@ -59,7 +59,8 @@ def test_toronto_scores_as_in_pysaliency(data_root):
     assert_matches_pysaliency([(image[:1] / 255, *gaze) for image, gaze in items])
 
 
-def test_functions_batches_and_devices_agree(device):
+def test_functions_batches_and_devices_agree(device, monkeypatch):
+    monkeypatch.setattr("torchsal.metrics.inputs.block_length", lambda *_: 3)
     maps, fixations, density = batch(5, levels=64)
     expected = accumulate(list(zip(maps, fixations, density, strict=True))).compute()
     maps, fixations, density = maps.to(device), fixations.to(device), density.to(device)

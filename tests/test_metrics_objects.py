@@ -103,6 +103,14 @@ def test_formats_batches_and_devices_agree(device):
     assert metrics.weighted_f(maps, masks).device.type == device.type
 
 
+def test_functions_do_not_depend_on_their_chunks(monkeypatch):
+    maps, masks = batch(5)
+    expected = accumulate([(maps, masks)]).compute()
+    monkeypatch.setattr("torchsal.metrics.inputs.block_length", lambda *_: 2)
+    actual = {name: getattr(metrics, name)(maps, masks).item() for name in NAMES}
+    assert actual == pytest.approx(expected, abs=1e-6)
+
+
 def test_shards_merge_exactly():
     maps, masks = batch(7)
     merged = accumulate([(maps[:2], masks[:2])])

@@ -5,12 +5,7 @@ import math
 import torch
 from torch import Tensor
 
-from torchsal.metrics.inputs import EPS, as_planes
-
-
-def as_rows(maps: Tensor) -> Tensor:
-    """`(..., 1, H, W)` as float64 `(B, H * W)`."""
-    return as_planes(maps).flatten(1).double()
+from torchsal.metrics.inputs import EPS
 
 
 def standardize(rows: Tensor) -> Tensor:

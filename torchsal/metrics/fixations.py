@@ -10,7 +10,6 @@ from torch.nn.functional import pad
 
 from torchsal.metrics.distributions import (
     as_distribution,
-    as_rows,
     correlation,
     divergence,
     similarity,
@@ -20,6 +19,7 @@ from torchsal.metrics.inputs import (
     EPS,
     LEVELS,
     as_planes,
+    as_rows,
     at_least,
     check_pair,
     count_values,
@@ -41,7 +41,7 @@ class FixationPool:
     def __init__(self, fixations: Iterable[Tensor]) -> None:
         rows = [torch.empty(0, 4, dtype=torch.int64)]
         for counts in fixations:
-            points = _fixated(as_planes(counts).cpu())[:, 1:]
+            points = _fixated(as_planes(counts))[:, 1:].cpu()
             size = points.new_tensor(counts.shape[-2:]).expand_as(points)
             rows.append(torch.cat([points, size], dim=1))
         self.points, self.sizes = torch.cat(rows).double().split(2, dim=1)
@@ -178,15 +178,10 @@ class FixationComparison:
     def nss(self) -> Tensor:
         return self.truth.mean(standardize(self.maps).gather(1, self.truth.pixels))
 
-    def ig(self, baseline: Tensor | None = None) -> Tensor:
-        """Bits per fixation gained over `baseline`, by default the uniform distribution."""
-        gain = self._log_likelihood(self.maps)
-        if baseline is None:
-            return gain + math.log2(self.maps.shape[1])
-        return gain - self._log_likelihood(as_rows(baseline))
-
-    def _log_likelihood(self, rows: Tensor) -> Tensor:
-        return self.truth.mean((as_distribution(rows).gather(1, self.truth.pixels) + EPS).log2())
+    def ig(self) -> Tensor:
+        """Bits per fixation gained over the uniform distribution."""
+        likelihoods = as_distribution(self.maps).gather(1, self.truth.pixels)
+        return self.truth.mean((likelihoods + EPS).log2()) + math.log2(self.truth.area)
 
     def _ranks(self, values: Tensor) -> tuple[Tensor, ...]:
         """How many of `(B, N)` values lie below, and at or below, each threshold.

@@ -1,6 +1,6 @@
 """What every metric accepts, checked once, and the conversions that they share."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import torch
 from torch import Tensor
@@ -42,10 +42,20 @@ def as_planes(tensor: Tensor) -> Tensor:
     return tensor.detach().reshape(-1, *tensor.shape[-2:])
 
 
+def as_rows(maps: Tensor) -> Tensor:
+    """`(..., 1, H, W)` as float64 `(B, H * W)`, detached."""
+    return as_planes(maps).flatten(1).double()
+
+
 def in_chunks(*tensors: Tensor) -> Iterator[tuple[Tensor, ...]]:
     """Split `(..., 1, H, W)` tensors alike, into batches that fit the cache or fill a GPU."""
     count = block_length(tensors[0].shape[-2:].numel(), tensors[0])
     return zip(*(as_planes(tensor)[:, None].split(count) for tensor in tensors), strict=True)
+
+
+def chunkwise(function: Callable[..., Tensor], *tensors: Tensor) -> Tensor:
+    """Apply a function that has one result for each image to `in_chunks`, and join the results."""
+    return torch.cat([function(*chunk) for chunk in in_chunks(*tensors)])
 
 
 def to_levels(maps: Tensor) -> Tensor:

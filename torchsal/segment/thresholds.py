@@ -5,9 +5,10 @@ from torch import Tensor
 
 from torchsal.metrics.inputs import (
     LEVELS,
-    as_planes,
+    as_rows,
     check_maps,
     check_pair,
+    chunkwise,
     count_values,
     to_levels,
 )
@@ -21,23 +22,13 @@ def otsu(maps: Tensor) -> Tensor:
     [[[False, False, True, True]]]
     """
     check_maps(maps)
-    levels = to_levels(as_planes(maps)).flatten(1)
-    counts = count_values(levels, LEVELS).double()
-    below = counts.cumsum(1)
-    moment = (counts * torch.arange(LEVELS, device=maps.device)).cumsum(1)
-    total, total_moment = below[:, -1:], moment[:, -1:]
-    # The variance between the two classes, but for a constant factor.
-    spread = (total_moment * below - moment * total) ** 2 / (below * (total - below)).clamp(min=1)
-    best, threshold = spread.max(1, keepdim=True)
-    return ((levels > threshold) & (best > 0)).view(maps.shape)
+    return chunkwise(_above_otsu, maps).view(maps.shape)
 
 
 def twice_mean(maps: Tensor) -> Tensor:
     """Keep the pixels above twice the map's mean; in a map so bright that none is, its peak."""
     check_maps(maps)
-    maps = maps.detach().double()
-    peak, floor = maps.amax((-2, -1), keepdim=True), maps.amin((-2, -1), keepdim=True)
-    return ((maps > 2 * maps.mean((-2, -1), keepdim=True)) | (maps == peak)) & (peak > floor)
+    return chunkwise(_above_twice_mean, maps).view(maps.shape)
 
 
 def mean_shift(maps: Tensor, images: Tensor) -> Tensor:
@@ -54,7 +45,29 @@ def salient_regions(maps: Tensor, regions: Tensor) -> Tensor:
     `regions` holds labels from 0, below the number of pixels, and has the shape of `maps`.
     """
     check_pair(maps, regions, "regions")
-    values, labels = as_planes(maps).flatten(1).double(), as_planes(regions).flatten(1).long()
+    return chunkwise(_in_salient_region, maps, regions).view(maps.shape)
+
+
+def _above_otsu(maps: Tensor) -> Tensor:
+    levels = to_levels(maps).flatten(1)
+    counts = count_values(levels, LEVELS).double()
+    below = counts.cumsum(1)
+    moment = (counts * torch.arange(LEVELS, device=maps.device)).cumsum(1)
+    total, total_moment = below[:, -1:], moment[:, -1:]
+    # The variance between the two classes, but for a constant factor.
+    spread = (total_moment * below - moment * total) ** 2 / (below * (total - below)).clamp(min=1)
+    best, threshold = spread.max(1, keepdim=True)
+    return levels > torch.where(best > 0, threshold, LEVELS - 1).to(torch.uint8)
+
+
+def _above_twice_mean(maps: Tensor) -> Tensor:
+    values = as_rows(maps)
+    peak, floor = values.amax(1, keepdim=True), values.amin(1, keepdim=True)
+    threshold = torch.minimum(2 * values.mean(1, keepdim=True), peak.nextafter(floor))
+    return values > torch.where(peak > floor, threshold, peak)
+
+
+def _in_salient_region(maps: Tensor, regions: Tensor) -> Tensor:
+    values, labels = as_rows(maps), regions.flatten(1).long()
     excess = values - 2 * values.mean(1, keepdim=True)
-    totals = torch.zeros_like(values).scatter_add_(1, labels, excess)
-    return (totals.gather(1, labels) > 0).view(maps.shape)
+    return (torch.zeros_like(values).scatter_add_(1, labels, excess) > 0).gather(1, labels)
