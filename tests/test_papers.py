@@ -168,7 +168,11 @@ def test_autograd_keeps_no_pair_matrix(name):
 
 
 @pytest.mark.parametrize(
-    ("name", "hot_ops"), [("mspca", {"leading_components", "nearest_sum"}), ("msnr", {"rarity"})]
+    ("name", "hot_ops"),
+    [
+        ("mspca", {"leading_components", "nearest_sum", "nearest_indices"}),
+        ("msnr", {"rarity", "rarity_gradients"}),
+    ],
 )
 def test_compiled_training_keeps_the_kernels(name, hot_ops, device, monkeypatch):
     chosen, select = set(), kernels.select
@@ -192,6 +196,27 @@ def test_compiled_training_keeps_the_kernels(name, hot_ops, device, monkeypatch)
     assert chosen == hot_ops
     torch.testing.assert_close(maps, expected, rtol=0, atol=5e-3)
     assert (gradient - expected_gradient).norm() < 0.05 * expected_gradient.norm()
+
+
+@pytest.mark.parametrize("name", ["mspca", "msnr"])
+def test_a_cuda_graph_replays_on_new_images(name):
+    if not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device")
+    detector, images = torchsal.create(name, check_range=False), photographs().cuda()
+    expected, static = detector(images), torch.zeros_like(images)
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        maps = detector(static)
+    static.copy_(images)
+    graph.replay()
+    torch.testing.assert_close(maps, expected)
+
+
+@pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore:.*torch.jit.trace")
+@pytest.mark.parametrize("name", ["mspca", "msnr"])
+def test_a_jit_trace_holds_no_result_of_its_example(name):
+    detector, (example, image) = torchsal.create(name), photographs(40, 48)[:2]
+    traced = torch.jit.trace(detector, example, check_trace=False)
+    torch.testing.assert_close(traced(image), detector(image), rtol=0, atol=5e-3)
 
 
 def test_msnr_runs_in_onnx_runtime(tmp_path):

@@ -3,7 +3,7 @@
 import torch
 
 from tests.pictures import drawings, noisy, photograph, random
-from torchsal.ops import color, density, filters, maps, nearest, patches, pca
+from torchsal.ops import color, density, filters, maps, nearest, patches, pca, resample
 from torchsal.ops.filters import Filter
 
 
@@ -78,6 +78,13 @@ CASES = {
     "nearest-all": (nearest.nearest_sum, lambda: _pairs(5, 13, 4, 13, 1), 5e-4),
     "nearest-ties": (nearest.nearest_sum, lambda: _pairs(9, 150, 2, 38, 1, levels=2), 5e-4),
     "nearest-alone": (nearest.nearest_sum, lambda: _pairs(1, 1, 1, 1, 1), 0),
+    "indices": (nearest.nearest_indices, lambda: _pairs(9, 301, 11, 101, 1), 0),
+    "indices-all": (nearest.nearest_indices, lambda: _pairs(5, 13, 3, 13, 2), 0),
+    "rarity-gradients": (
+        density.rarity_gradients,
+        lambda: (random(3, 19, 28) - 0.5, *_windows(_small(), 3, 7, 40.0)),
+        1e-5,
+    ),
     "rarity": (density.rarity, lambda: _windows(_small(), 3, 40, 90.0), 3e-3),
     "rarity-noisy": (density.rarity, lambda: _windows(noisy(_small())[:, :9], 3, 40, 90.0), 3e-3),
     "rarity-faint": (density.rarity, lambda: _windows(0.9 + _small() / 250, 3, 40, 90.0), 3e-3),
@@ -85,15 +92,39 @@ CASES = {
     "rarity-pixels": (density.rarity, lambda: _windows(_small(), 1, 33, 30.0), 3e-3),
 }
 
+CPU_CASES = {
+    **{
+        f"{mode}-{height}x{width}": (
+            resample.interpolate,
+            lambda a=(height, width, mode): (random(2, 3, 23, 37), *a),
+            1e-5,
+        )
+        for mode in ("bilinear", "bicubic")
+        for height, width in ((1, 1), (10, 13), (50, 9), (23, 80), (47, 111))
+    },
+    "shrink-uint8": (
+        resample.interpolate,
+        lambda: ((255 * random(1, 3, 41, 67)).byte(), 9, 15, "bilinear"),
+        1e-5,
+    ),
+    "paint": (resample.paint_patches, lambda: (random(2, 1, 4, 6), 7, (34, 42), "bilinear"), 1e-6),
+    "paint-one": (
+        resample.paint_patches,
+        lambda: (random(1, 1, 1, 1), 3, (5, 3), "bilinear"),
+        1e-6,
+    ),
+}
+
 
 def check(name, kernel, device):
     """Compare a kernel with the torch op that defines it, in float64."""
-    op, make_arguments, tolerance = CASES[name]
+    op, make_arguments, tolerance = (CASES | CPU_CASES)[name]
     arguments = make_arguments()
     expected = op(*(x.double() if torch.is_tensor(x) else x for x in arguments), backend="torch")
-    actual = kernel(*(x.to(device) if torch.is_tensor(x) else x for x in arguments)).cpu().double()
-    if op is pca.leading_components:
-        actual = actual * torch.where((actual * expected).sum(1, keepdim=True) < 0, -1, 1)
-    torch.testing.assert_close(
-        actual, expected, rtol=0, atol=tolerance * expected.abs().max().item()
-    )
+    actual = kernel(*(x.to(device) if torch.is_tensor(x) else x for x in arguments))
+    several = isinstance(expected, tuple)
+    for got, wanted in zip(actual, expected, strict=True) if several else [(actual, expected)]:
+        got = got.cpu().to(wanted.dtype)
+        if op is pca.leading_components:
+            got = got * torch.where((got * wanted).sum(1, keepdim=True) < 0, -1, 1)
+        torch.testing.assert_close(got, wanted, rtol=0, atol=tolerance * wanted.abs().max().item())

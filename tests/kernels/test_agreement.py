@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import torchsal
-from tests.kernels.cases import CASES, check
+from tests.kernels.cases import CASES, CPU_CASES, check
 from tests.pictures import noisy, photographs, random
 from torchsal import kernels
 from torchsal.io import read_image
@@ -18,6 +18,21 @@ def test_kernel_agrees_with_its_definition(name, device):
     kernel = kernels.select(CASES[name][0].__wrapped__, device.type)
     assert kernel is not None
     check(name, kernel, device)
+
+
+@pytest.mark.parametrize("name", CPU_CASES)
+def test_cpu_only_kernel_agrees_with_its_definition(name):
+    check(name, kernels.select(CPU_CASES[name][0].__wrapped__, "cpu"), "cpu")
+
+
+@pytest.mark.parametrize("name", ["mspca", "msnr"])
+def test_tuned_gradient_is_close_to_float64(name, device):
+    images, weights = photographs(90, 120)[:2].to(device), random(2, 1, 90, 120).to(device)
+    actual, expected = (
+        torch.autograd.grad((torchsal.create(name)(x) * weights).sum(), x)[0]
+        for x in (images.clone().requires_grad_(), images.double().requires_grad_())
+    )
+    assert (actual - expected).norm() <= 0.02 * expected.norm()
 
 
 def test_rarity_uses_every_sample_where_landmarks_would_not_do(device):

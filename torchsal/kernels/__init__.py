@@ -13,6 +13,7 @@ from functools import cache
 from typing import Any
 
 import torch
+from torch import Tensor
 
 _COMPILERS = {"cpu": "numba", "cuda": "triton"}
 
@@ -37,8 +38,7 @@ def _tried(definition: Callable[..., Any], path: str, device: str) -> Callable[.
         kernel = getattr(module, definition.__name__, None)
         if kernel:
             arguments = module.TRIALS[definition.__name__](device)
-            # Magnitudes, because the sign of a principal component is arbitrary.
-            actual, expected = kernel(*arguments).abs(), definition(*arguments).abs()
+            actual, expected = (_magnitudes(op(*arguments)) for op in (kernel, definition))
             torch.testing.assert_close(actual, expected, atol=1e-3, rtol=1e-3)
     except torch.OutOfMemoryError:
         raise
@@ -46,6 +46,11 @@ def _tried(definition: Callable[..., Any], path: str, device: str) -> Callable[.
         _warn_once(error)
         return None
     return kernel
+
+
+def _magnitudes(results: Tensor | tuple[Tensor, ...]) -> list[Tensor]:
+    # The sign of a principal component is arbitrary.
+    return [result.abs() for result in (results if isinstance(results, tuple) else [results])]
 
 
 _failures: list[Exception] = []

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from torchsal.ops.dispatch import Backend, block_length, opaque
+from torchsal.ops.dispatch import Backend, block_length, fused, opaque
 from torchsal.ops.filters import mirror
 from torchsal.ops.patches import grid_positions
 
@@ -49,8 +49,16 @@ def _likelihoods(pixels: Tensor, samples: Tensor) -> Iterator[Tensor]:
 
 
 def _backward(
-    grad: Tensor, result: Tensor, planes: Tensor, samples: Tensor, sigma: float
+    grad: Tensor, result: Tensor, planes: Tensor, samples: Tensor, sigma: float, backend: Backend
 ) -> list[Tensor]:
+    return list(rarity_gradients(grad, planes, samples, sigma, backend=backend))
+
+
+@fused
+def rarity_gradients(
+    grad: Tensor, planes: Tensor, samples: Tensor, sigma: float
+) -> tuple[Tensor, Tensor]:
+    """Of the planes and the samples, given that of `rarity` and its arguments."""
     count, taps = samples.shape[1:]
     to_planes, to_samples = [], []
     for plane_group, sample_group, grad_group in _groups(planes, samples, grad):
@@ -68,7 +76,7 @@ def _backward(
         to_samples.append(
             s[..., :taps] / 2 * over_pixels[..., taps, None] - over_pixels[..., :taps]
         )
-    return [torch.cat(to_planes)[:, 0], torch.cat(to_samples).to(grad.dtype)]
+    return torch.cat(to_planes)[:, 0], torch.cat(to_samples).to(grad.dtype)
 
 
 @opaque(_fake, _backward)

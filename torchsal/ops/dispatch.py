@@ -40,9 +40,9 @@ def opaque(
 ) -> Callable[[Callable[..., Tensor]], Op]:
     """Register a `torch.library` op: its kernel also runs under autograd and `torch.compile`.
 
-    `fake(*arguments)` allocates the result. `backward(grad, result, *arguments)` returns the
-    gradients of the leading floating-point tensors, those before any `positions`. It is an op too,
-    so that its loops stay out of compiled graphs. Tensors precede all other arguments.
+    `fake(*arguments)` allocates the result. `backward(grad, result, *arguments, backend)` returns
+    the gradients of the leading floating-point tensors, those before any `positions`. It is an op
+    too, so that its loops stay out of compiled graphs. Tensors precede all other arguments.
     """
 
     def register(definition: Callable[..., Tensor]) -> Op:
@@ -61,14 +61,14 @@ def opaque(
         )
         backward_op = _define(
             f"{name}_backward",
-            f"(Tensor grad, Tensor result, {parameters}) -> Tensor[]",
+            f"(Tensor grad, Tensor result, {parameters}, str backend) -> Tensor[]",
             lambda *arguments: [grad.contiguous() for grad in backward(*arguments)],
             lambda *arguments: [x.new_empty(x.shape) for x in arguments[2 : 2 + differentiable]],
         )
 
         def save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
             ctx.save_for_backward(output, *(x for x in inputs if isinstance(x, Tensor)))
-            ctx.settings = [x for x in inputs[:-1] if not isinstance(x, Tensor)]
+            ctx.settings = [x for x in inputs if not isinstance(x, Tensor)]
             ctx.constants = len(inputs) - differentiable
 
         def differentiate(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:

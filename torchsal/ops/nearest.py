@@ -7,46 +7,62 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from torchsal.ops.dispatch import block_length, opaque
+from torchsal.ops.dispatch import Backend, block_length, fused, opaque
 
 _EXACT = "donot_use_mm_for_euclid_dist"
 
 
-def _nearest(
+def _least(
     queries: Tensor,
     candidates: Tensor,
     query_positions: Tensor,
     candidate_positions: Tensor,
     count: int,
     norm: int,
-) -> Iterator[tuple[Tensor, Tensor, Tensor, Tensor]]:
-    """For each block of queries: itself, its least dissimilarities, their indices and divisors."""
+) -> Iterator[torch.return_types.topk]:
+    """The least dissimilarities and their indices, for one block of queries after another."""
     length = block_length(candidates.shape[0] * candidates.shape[1], queries)
-    for block, positions in zip(
-        queries.split(length, 1), query_positions.split(length), strict=True
-    ):
+    blocks = zip(queries.split(length, 1), query_positions.split(length), strict=True)
+    for block, positions in blocks:
         divisors = 1 + torch.cdist(positions, candidate_positions, compute_mode=_EXACT)
         pairs = torch.cdist(block, candidates, norm, compute_mode=_EXACT) / divisors
-        least, index = pairs.topk(count, largest=False, sorted=False)
-        yield block, least, index, divisors
+        yield pairs.topk(count, largest=False, sorted=False)
+
+
+@fused
+def nearest_indices(*arguments: Any) -> Tensor:
+    """(B, Q, count): which candidates `nearest_sum` takes for these arguments, in rising order."""
+    return torch.cat([least.indices for least in _least(*arguments)], 1).sort().values
 
 
 def _backward(
-    grad: Tensor, result: Tensor, queries: Tensor, candidates: Tensor, *others: Any
+    grad: Tensor,
+    result: Tensor,
+    queries: Tensor,
+    candidates: Tensor,
+    query_positions: Tensor,
+    candidate_positions: Tensor,
+    count: int,
+    norm: int,
+    backend: Backend,
 ) -> list[Tensor]:
     batch, _, width = candidates.shape
-    images = torch.arange(batch, device=grad.device)[:, None, None]
-    to_queries, to_candidates, done = [], torch.zeros_like(candidates), 0
-    for block, _, index, divisors in _nearest(queries, candidates, *others):
-        differences = block[:, :, None] - candidates[images, index]
-        slopes = differences.sign() if others[-1] == 1 else F.normalize(differences, dim=-1)
-        weights = grad[:, done : done + block.shape[1], None]
-        slopes *= (weights / divisors.expand(batch, -1, -1).gather(2, index))[..., None]
-        to_queries.append(slopes.sum(2))
-        targets = index.flatten(1)[..., None].expand(-1, -1, width)
-        to_candidates.scatter_add_(1, targets, -slopes.flatten(1, 2))
-        done += block.shape[1]
-    return [torch.cat(to_queries, 1), to_candidates]
+    length = block_length(batch * count, queries)
+    planes = candidates.mT.contiguous()
+    to_queries, to_planes = [], torch.zeros_like(planes)
+    blocks = queries.split(length, 1), query_positions.split(length), grad.split(length, 1)
+    for block, positions, weights in zip(*blocks, strict=True):
+        index = nearest_indices(
+            block, candidates, positions, candidate_positions, count, norm, backend=backend
+        )
+        divisors = 1 + (positions[:, None] - candidate_positions[index]).norm(dim=-1)
+        index = index.view(batch, 1, -1).expand(-1, width, -1)
+        differences = block.mT[..., None] - planes.gather(2, index).unflatten(2, (-1, count))
+        slopes = differences.sign_() if norm == 1 else F.normalize(differences, dim=1)
+        slopes *= (weights[..., None] / divisors)[:, None]
+        to_queries.append(slopes.sum(3).mT)
+        to_planes.scatter_add_(2, index, slopes.flatten(2))
+    return [torch.cat(to_queries, 1), -to_planes.mT]
 
 
 @opaque(lambda queries, *_: queries.new_empty(queries.shape[:2]), _backward)
@@ -58,10 +74,10 @@ def nearest_sum(
     count: int,
     norm: int,
 ) -> Tensor:
-    """Sum, for each of (B, Q, D) queries, its `count` least dissimilarities to (B, L, D) candidates.
+    """Sum each of (B, Q, D) queries' `count` least dissimilarities to (B, L, D) candidates.
 
     A dissimilarity is the L1 or L2 distance (`norm`) of the features, divided by one plus the
     distance of the positions, which are (Q, 2) and (L, 2). Returns (B, Q).
     """
-    blocks = _nearest(queries, candidates, query_positions, candidate_positions, count, norm)
-    return torch.cat([least.sum(-1) for _, least, _, _ in blocks], 1)
+    blocks = _least(queries, candidates, query_positions, candidate_positions, count, norm)
+    return torch.cat([least.values.sum(-1) for least in blocks], 1)

@@ -1,7 +1,10 @@
 """The sum of each row's least dissimilarities, without sorting and without the pair matrix."""
 
+from typing import Any
+
 import numpy as np
-from numpy import float32, ndarray
+import torch
+from numpy import float32, int32, ndarray
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -49,8 +52,28 @@ def _sum_of_least(row: ndarray, count: int, threshold: float32) -> tuple[float32
     return total, threshold
 
 
+@inline
+def _indices_of_least(row: ndarray, out: ndarray) -> None:
+    """Floats that are not negative sort as their bits do: build the last one from the top bit."""
+    keys, threshold, under = row.view(int32), int32(0), 0
+    for bit in range(30, -1, -1):
+        trial, found = int32(threshold + (1 << bit)), float32(0)
+        for j in range(len(keys)):
+            found += float32(keys[j] < trial)
+        if found <= len(out):
+            threshold, under = trial, int(found)
+        if under == len(out):
+            break
+    done, ties = 0, len(out) - under
+    for j in range(len(keys)):
+        if keys[j] <= threshold and (keys[j] < threshold or ties > 0) and done < len(out):
+            ties -= keys[j] == threshold
+            out[done] = j
+            done += 1
+
+
 @jit
-def _nearest_sum(
+def _nearest(
     start: int,
     stop: int,
     queries: ndarray,
@@ -59,27 +82,29 @@ def _nearest_sum(
     candidate_positions: ndarray,
     count: int,
     norm: int,
-    out: ndarray,
+    sums: ndarray | None,
+    indices: ndarray | None,
 ) -> None:
     batch, _, length = candidates.shape
     weights, row = np.empty((8, length), float32), np.empty(length, float32)
     thresholds = np.zeros(batch, float32)
     # The weights of a few queries serve every image; an image's features serve those queries.
     for first in range(start, stop, len(weights)):
-        group = min(len(weights), stop - first)
-        for i in range(group):
-            y, x = query_positions[first + i, 0], query_positions[first + i, 1]
+        last = min(first + len(weights), stop)
+        for i in range(first, last):
+            y, x = query_positions[i, 0], query_positions[i, 1]
             for j in range(length):
                 dy, dx = y - candidate_positions[0, j], x - candidate_positions[1, j]
-                weights[i, j] = float32(1) / (float32(1) + np.sqrt(dy * dy + dx * dx))
+                weights[i - first, j] = float32(1) / (float32(1) + np.sqrt(dy * dy + dx * dx))
         for image in range(batch):
-            for i in range(group):
+            for i in range(first, last):
                 _dissimilarities(
-                    queries[image, first + i], candidates[image], weights[i], norm, row
+                    queries[image, i], candidates[image], weights[i - first], norm, row
                 )
-                out[image, first + i], thresholds[image] = _sum_of_least(
-                    row, count, thresholds[image]
-                )
+                if sums is not None:
+                    sums[image, i], thresholds[image] = _sum_of_least(row, count, thresholds[image])
+                if indices is not None:
+                    _indices_of_least(row, indices[image, i])
 
 
 @inline
@@ -101,17 +126,21 @@ def _dissimilarities(
             row[j] = np.sqrt(row[j]) * weights[j]
 
 
-def nearest_sum(
-    queries: Tensor,
-    candidates: Tensor,
-    query_positions: Tensor,
-    candidate_positions: Tensor,
-    count: int,
-    norm: int,
-) -> Tensor:
-    out = queries.new_empty(queries.shape[:2])
-    to_fours = (0, -queries.shape[2] % 4)
-    features = F.pad(queries, to_fours), F.pad(candidates, to_fours).mT
-    positions = query_positions, candidate_positions.T
-    parallel(_nearest_sum, queries.shape[1], *features, *positions, count, norm, out)
-    return out
+def _launch(
+    queries: Tensor, candidates: Tensor, positions: Tensor, places: Tensor, *others: Any
+) -> None:
+    if missing := -queries.shape[2] % 4:
+        queries, candidates = F.pad(queries, (0, missing)), F.pad(candidates, (0, missing))
+    parallel(_nearest, queries.shape[1], queries, candidates.mT, positions, places.T, *others)
+
+
+def nearest_sum(queries: Tensor, *others: Any) -> Tensor:
+    sums = queries.new_empty(queries.shape[:2])
+    _launch(queries, *others, sums, None)
+    return sums
+
+
+def nearest_indices(queries: Tensor, *others: Any) -> Tensor:
+    indices = queries.new_zeros(*queries.shape[:2], others[-2], dtype=torch.int64)
+    _launch(queries, *others, None, indices)
+    return indices

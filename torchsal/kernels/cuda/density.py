@@ -6,13 +6,14 @@ import torch
 import triton
 import triton.language as tl
 from torch import Tensor
+from torch.nn import functional as F
 
 from torchsal.kernels.cuda.trials import noise
 from torchsal.kernels.tolerances import KERNEL_NOISE, LANDMARK_ERROR, LARGEST_WINDOW, MOST_LANDMARKS
 
 _MOST_SAMPLES = 4096
 _MOST_FACTORIZATIONS = 512  # at once: each has its own scratch memory
-_BLOCK = 512
+_BLOCK, _GRADIENT_BLOCK = 512, 256
 
 
 @triton.jit
@@ -104,6 +105,26 @@ def _weigh(
         tl.debug_barrier()
 
 
+@triton.jit
+def _windows(
+    planes: tl.tensor,
+    height: tl.tensor,
+    width: tl.tensor,
+    WINDOW: tl.constexpr,
+    BLOCK: tl.constexpr,
+) -> tuple[tl.tensor, tl.tensor, tl.tuple]:
+    """This program's plane and block of pixels, and their windows as a tensor for each tap."""
+    pixels, stride = height * width, width + WINDOW - 1
+    blocks = tl.cdiv(pixels, BLOCK)
+    plane = (tl.program_id(0) // blocks).to(tl.int64)
+    at = tl.program_id(0) % blocks * BLOCK + tl.arange(0, BLOCK)
+    corners = planes + plane * (height + WINDOW - 1) * stride + (at // width * stride + at % width)
+    window = ()
+    for tap in tl.static_range(WINDOW * WINDOW):
+        window += (tl.load(corners + (tap // WINDOW * stride + tap % WINDOW), at < pixels, 0.0),)
+    return plane, at, window
+
+
 @triton.jit(do_not_specialize=["height", "width", "count"])
 def _rarity(
     planes: tl.tensor,
@@ -119,14 +140,8 @@ def _rarity(
     WINDOW: tl.constexpr,
     BLOCK: tl.constexpr,
 ):
-    pixels, stride = height * width, width + WINDOW - 1
-    blocks = tl.cdiv(pixels, BLOCK)
-    plane = (tl.program_id(0) // blocks).to(tl.int64)
-    at = tl.program_id(0) % blocks * BLOCK + tl.arange(0, BLOCK)
-    corners = planes + plane * (height + WINDOW - 1) * stride + (at // width * stride + at % width)
-    window = ()
-    for tap in tl.static_range(WINDOW * WINDOW):
-        window += (tl.load(corners + (tap // WINDOW * stride + tap % WINDOW), at < pixels, 0.0),)
+    pixels = height * width
+    plane, at, window = _windows(planes, height, width, WINDOW, BLOCK)
     total, rest = tl.zeros((BLOCK,), tl.float32), 1.0
     for j in range(tl.load(ranks + plane)):
         sample = samples + plane * count * WINDOW * WINDOW + tl.load(landmarks + plane * count + j)
@@ -134,6 +149,42 @@ def _rarity(
         total += weight * _unlikeness(window, sample, count, scale, WINDOW * WINDOW)
         rest -= weight
     tl.store(out + plane * pixels + at, total + rest, at < pixels)
+
+
+@triton.jit(do_not_specialize=["height", "width", "count"])
+def _rarity_gradients(
+    grad: tl.tensor,
+    planes: tl.tensor,
+    samples: tl.tensor,
+    to_windows: tl.tensor,
+    to_samples: tl.tensor,
+    height: int,
+    width: int,
+    count: int,
+    scale: float,
+    WINDOW: tl.constexpr,
+    BLOCK: tl.constexpr,
+):
+    """Each block keeps its own sums for the samples: atomic adds would not be deterministic."""
+    TAPS: tl.constexpr = WINDOW * WINDOW
+    pixels = height * width
+    plane, at, window = _windows(planes, height, width, WINDOW, BLOCK)
+    weights = tl.load(grad + plane * pixels + at, at < pixels, 0.0)
+    to_samples += tl.program_id(0).to(tl.int64) * count * TAPS
+    totals = ()
+    for _ in tl.static_range(TAPS):
+        totals += (tl.zeros((BLOCK,), tl.float32),)
+    for j in range(count):
+        sample = samples + plane * count * TAPS + j
+        pulls = weights * (1 - _unlikeness(window, sample, count, scale, TAPS))
+        updated = ()
+        for tap in tl.static_range(TAPS):
+            slopes = pulls * (window[tap] - tl.load(sample + tap * count))
+            tl.store(to_samples + j * TAPS + tap, -tl.sum(slopes))
+            updated += (totals[tap] + slopes,)
+        totals = updated
+    for tap in tl.static_range(TAPS):
+        tl.store(to_windows + (plane * TAPS + tap) * pixels + at, totals[tap], at < pixels)
 
 
 def rarity(planes: Tensor, samples: Tensor, sigma: float) -> Tensor:
@@ -175,4 +226,28 @@ def rarity(planes: Tensor, samples: Tensor, sigma: float) -> Tensor:
     return out
 
 
-TRIALS = {"rarity": lambda device: (noise(device, 2, 20, 40), noise(device, 2, 30, 9), 2.0)}
+def rarity_gradients(
+    grad: Tensor, planes: Tensor, samples: Tensor, sigma: float
+) -> tuple[Tensor, Tensor]:
+    (batch, height, width), (count, taps) = grad.shape, samples.shape[1:]
+    window, blocks = math.isqrt(taps), triton.cdiv(height * width, _GRADIENT_BLOCK)
+    if window > LARGEST_WINDOW or count > _MOST_SAMPLES:
+        return NotImplemented
+    inputs = (x.contiguous() for x in (grad * (2 / count / sigma**2), planes, samples.mT))
+    to_windows = grad.new_empty(batch, taps, height * width)
+    to_samples = grad.new_empty(batch, blocks, count, taps)
+    settings = count, math.log2(math.e) / sigma**2, window, _GRADIENT_BLOCK
+    _rarity_gradients[(batch * blocks,)](
+        *inputs, to_windows, to_samples, height, width, *settings, num_warps=1
+    )
+    return F.fold(to_windows, planes.shape[1:], window)[:, 0], to_samples.sum(1)
+
+
+def _trial(device: str) -> tuple[Tensor, Tensor, float]:
+    return noise(device, 2, 20, 40), noise(device, 2, 30, 9), 2.0
+
+
+TRIALS = {
+    "rarity": _trial,
+    "rarity_gradients": lambda device: (noise(device, 2, 18, 38), *_trial(device)),
+}

@@ -1,5 +1,7 @@
 """Leading components by Lanczos iteration on XᵀX: one program a matrix, with no host in the loop."""
 
+import math
+
 import torch
 import triton
 import triton.language as tl
@@ -15,6 +17,7 @@ from torchsal.kernels.tolerances import (
 )
 
 _TILE = 2**14  # values of X in registers at a time
+_WARPS, _STAGES = 16, 1
 
 
 @triton.jit
@@ -26,11 +29,12 @@ def _overlaps(
     projections: tl.tensor,
     ROWS: tl.constexpr,
     WIDTH: tl.constexpr,
+    STAGES: tl.constexpr,
 ) -> tuple[tl.tensor, tl.tensor]:
     """Xᵀ X q and |X q|², storing X q unless `projections` is None."""
     i = tl.arange(0, WIDTH)[None, :]
     total, energy = tl.zeros((ROWS, WIDTH), tl.float32), tl.zeros((ROWS,), tl.float32)
-    for first in range(0, length, ROWS):
+    for first in tl.range(0, length, ROWS, num_stages=STAGES):
         j = first + tl.arange(0, ROWS)
         tile = tl.load(rows + (j[:, None] * width + i), (j[:, None] < length) & (i < width), 0.0)
         products = tl.sum(tile * q[None, :], 1)
@@ -101,7 +105,10 @@ def _lanczos(
     ROWS: tl.constexpr,
     WIDTH: tl.constexpr,
     COUNT: tl.constexpr,
+    ALIGNMENT: tl.constexpr,
+    STAGES: tl.constexpr,
 ):
+    width = width // ALIGNMENT * ALIGNMENT  # tells the compiler that it may load 16 bytes at once
     image = tl.program_id(0).to(tl.int64)
     rows += image * length * width
     basis += image * most * width
@@ -115,14 +122,16 @@ def _lanczos(
     steps, trace, running = 0, 0.0, True
     while running:
         tl.store(basis + steps * width + i, q, i < width)
-        w, energy = _overlaps(rows, length, width, q, projections + steps * length, ROWS, WIDTH)
+        w, energy = _overlaps(
+            rows, length, width, q, projections + steps * length, ROWS, WIDTH, STAGES
+        )
         tl.store(alpha + steps, energy)
         trace += energy
         steps += 1
         tl.debug_barrier()
         # Twice, so that the basis stays orthogonal where w is mostly rounding error.
         for _ in range(2):
-            known, _energy = _overlaps(basis, steps, width, w, None, ROWS, WIDTH)
+            known, _energy = _overlaps(basis, steps, width, w, None, ROWS, WIDTH, 1)
             w -= known
         norm = tl.sqrt(tl.sum(w * w))
         tl.store(beta + steps, norm)
@@ -165,7 +174,18 @@ def leading_components(rows: Tensor, count: int) -> Tensor:
     limits = RESIDUAL, SMALLEST_ENERGY, BREAKDOWN
     shape = _TILE // padded_width, padded_width, padded_count
     _lanczos[(batch,)](
-        *inputs, *scratch, out, length, width, count, most, *limits, *shape, num_warps=16
+        *inputs,
+        *scratch,
+        out,
+        length,
+        width,
+        count,
+        most,
+        *limits,
+        *shape,
+        math.gcd(width, 4),
+        _STAGES,
+        num_warps=_WARPS,
     )
     return out
 
