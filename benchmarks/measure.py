@@ -54,7 +54,7 @@ def photographs(folder: Path, count: int, size: str, noise: float = 0) -> Tensor
 
 
 def opencv_loop(images: Tensor, kind: str = "FineGrained") -> Call | None:
-    """OpenCV's saliency, an image at a time, from arrays in its own layout. Needs the `peers` extra."""
+    """OpenCV's saliency of each image, from arrays in its own layout. Needs the `peers` extra."""
     try:
         from cv2 import saliency
     except ImportError:

@@ -1,4 +1,4 @@
-"""Times the detectors beside the literal transcriptions and OpenCV, and checks each speed target."""
+"""Times the detectors beside the literal transcriptions and OpenCV, against each speed target."""
 
 from collections.abc import Callable
 from functools import partial
@@ -52,9 +52,8 @@ def cpu_throughput(load: Callable[..., Tensor]) -> None:
             calls["literal"] = partial(transcription, images[:1], **settings)
         cost = dict(zip(calls, seconds(list(calls.values())), strict=True))
         memory = peak_megabytes(calls["batch"], images.device)
-        print(
-            f"{name} {settings or ''} 8 of {size}: {cost['batch'] * 125:.2f} ms an image, {memory:.0f} MB"
-        )
+        label = f"{name} {settings}" if settings else name
+        print(f"{label} 8 of {size}: {cost['batch'] * 125:.2f} ms an image, {memory:.0f} MB")
         check("a single image over a batched one", cost["single"] / cost["batch"], most=1.5)
         if peer:
             what = f"times as fast as OpenCV ({cost['opencv'] * 125:.1f} ms)"

@@ -69,7 +69,7 @@ def test_blur_and_center_prior_chain_after_a_detector(device):
 
 
 def assert_same_up_to_shift(band, reference):
-    """Libraries place their bands differently, and treat borders differently: compare the middle."""
+    """Libraries differ in where they place bands and how they treat borders: compare middles."""
     middle = len(band) // 2
     core = np.asarray(band)[middle - 3 : middle + 3, middle - 3 : middle + 3]
     windows = np.lib.stride_tricks.sliding_window_view(np.asarray(reference), core.shape)

@@ -71,5 +71,5 @@ class _SampledAt(NonRedundancy):
         if ((self._given < 0) | (self._given >= self._size)).any():
             raise ValueError(f"positions must lie inside the image, whose size is {tuple(size)}")
 
-    def _positions(self, height: int, width: int, device: torch.device) -> Tensor:
-        return (self._given * torch.tensor([height, width]) // self._size).to(device)
+    def _positions(self, band: Tensor) -> Tensor:
+        return (self._given * torch.tensor(band.shape[-2:]) // self._size).to(band.device)

@@ -89,10 +89,13 @@ class NonRedundancy(Detector):
     def band_scores(self, images: Tensor) -> Iterator[Tensor]:
         """Eqs. 1 to 4: S(i|q) of L, a and b in each sub-band, for (B, 3, H, W) RGB in [0, 1]."""
         lab = rgb_to_lab(images, backend=self.backend)
+        positions = self._positions(lab)
         for band in wavelet_bands(lab, self._bank, self.bands, backend=self.backend):
-            positions = self._positions(*band.shape[-2:], band.device)
+            if self.decimated:
+                positions = self._positions(band)
             scores = non_redundancy(band, positions, self.window, self.sigma, backend=self.backend)
             yield resize(scores, images.shape[-2:], backend=self.backend)
 
-    def _positions(self, height: int, width: int, device: torch.device) -> Tensor:
-        return sample_positions(height, width, self.num_samples, self.seed, device)
+    def _positions(self, band: Tensor) -> Tensor:
+        height, width = band.shape[-2:]
+        return sample_positions(height, width, self.num_samples, self.seed, band.device)

@@ -87,8 +87,9 @@ def rarity(planes: Tensor, samples: Tensor, sigma: float) -> Tensor:
     which are (N, n, w²).
     """
     parts = []
-    for group in _groups(planes, samples):
-        densities = [block.mean(-1) for block in _likelihoods(*_lift(*group, sigma))]
+    for plane_group, sample_group in _groups(planes, samples):
+        x, s = _lift(plane_group, sample_group, sigma)
+        densities = [block.mean(-1) for block in _likelihoods(x, s)]
         parts.append((1 - torch.cat(densities, 1)).to(planes.dtype))
     return torch.cat(parts).unflatten(1, (planes.shape[1] - _window(samples) + 1, -1))
 

@@ -1,6 +1,7 @@
 """Borders and linear filters over the last two dimensions."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -56,7 +57,7 @@ def gaussian_blur(planes: Tensor, sigma: float) -> Tensor:
     Such a blur scales each cosine frequency and leaves few of them, so a wide one is cheap.
     """
     longer = max(planes.shape[-2:])
-    options = {"dtype": torch.float64, "device": planes.device}
+    options: dict[str, Any] = {"dtype": torch.float64, "device": planes.device}
     reach = longer * math.ceil(5 * sigma)
     offsets = torch.arange(-reach, reach + 1, **options)
     taps = torch.softmax(-0.5 * (offsets / longer / sigma) ** 2, 0)

@@ -21,7 +21,7 @@ def one_minus_exp2(x: float32) -> float32:
 
 @inline
 def inverse_root(x: float32, n: int) -> float32:
-    """x^(-1/n) for x > 0 and n of 3 or 5: a guess from the exponent's bits, then Newton's method."""
+    """x^(-1/n) for x > 0 and n of 3 or 5: a guess from the bits, then Newton's method."""
     bits = float32(float32(x).view(int32))
     y = int32(float32(1064.9e6 * (1 + 1 / n)) - bits * float32(1 / n)).view(float32)
     for _ in range(3):

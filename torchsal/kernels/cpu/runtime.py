@@ -1,6 +1,7 @@
 """How Numba kernels are compiled and spread over threads."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -18,18 +19,23 @@ np.empty(31 * 2**20, np.uint8)
 
 # Reordering lets sums vectorise; NaN and infinity keep their meaning.
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz", "afn"}
-_OPTIONS: dict[str, Any] = {"nogil": True, "fastmath": _FAST_MATH, "error_model": "numpy"}
+_compile: Callable[..., Any] = partial(
+    numba.njit, nogil=True, fastmath=_FAST_MATH, error_model="numpy", no_cfunc_wrapper=True
+)
 
 
 def jit(function: Callable[..., Any]) -> Any:
     """Compile without the GIL, and keep the machine code on disk."""
-    return numba.njit(function, cache=True, no_cfunc_wrapper=True, **_OPTIONS)
+    kernel = _compile(function)
+    # Raised where neither the installation nor the user's cache folder can be written.
+    with suppress(RuntimeError):
+        kernel.enable_caching()
+    return kernel
 
 
 def inline(function: Callable[..., Any]) -> Any:
     """Compile a step that only kernels call, into its caller."""
-    wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return numba.njit(function, forceinline=True, **wrappers, **_OPTIONS)
+    return _compile(function, forceinline=True, no_cpython_wrapper=True)
 
 
 def parallel(kernel: Callable[..., None], count: int, *arguments: Any) -> None:

@@ -38,7 +38,8 @@ def _run_on_openmp(jobs: Sequence[Callable[[], None]]) -> None:
             # Or Python would build and free this thread's state at each call: 20 µs a thread.
             _THREAD.state = ctypes.pythonapi.PyGILState_Ensure()
         with suppress(IndexError):
-            while job := waiting.popleft():
+            while True:
+                job = waiting.popleft()
                 try:
                     job()
                 except Exception as error:  # cannot cross the C callback

@@ -31,7 +31,7 @@ def _convert(
     ROWS: tl.constexpr,
     LAB: tl.constexpr,
     BLOCK: tl.constexpr,
-):
+) -> None:
     blocks = tl.cdiv(pixels, BLOCK)
     image = (tl.program_id(0) // blocks).to(tl.int64)
     at = tl.program_id(0) % blocks * BLOCK + tl.arange(0, BLOCK)

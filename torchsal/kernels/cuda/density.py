@@ -46,7 +46,7 @@ def _weigh(
     TAPS: tl.constexpr,
     MOST: tl.constexpr,
     COUNT: tl.constexpr,
-):
+) -> None:
     """A partial Cholesky factor of the samples' kernel matrix, then the weights of its pivots.
 
     Each pivot is the sample that explains most of the density that is still unexplained.
@@ -100,7 +100,7 @@ def _weigh(
             tl.store(ranks + plane, rank)
         else:
             tl.store(landmarks + first + i, i, real)
-            tl.store(weights + first + i, 1 / count.to(tl.float32), real)
+            tl.store(weights + first + i, 1.0 / count, real)
             tl.store(ranks + plane, count)
         tl.debug_barrier()
 
@@ -139,7 +139,7 @@ def _rarity(
     scale: float,
     WINDOW: tl.constexpr,
     BLOCK: tl.constexpr,
-):
+) -> None:
     pixels = height * width
     plane, at, window = _windows(planes, height, width, WINDOW, BLOCK)
     total, rest = tl.zeros((BLOCK,), tl.float32), 1.0
@@ -164,7 +164,7 @@ def _rarity_gradients(
     scale: float,
     WINDOW: tl.constexpr,
     BLOCK: tl.constexpr,
-):
+) -> None:
     """Each block keeps its own sums for the samples: atomic adds would not be deterministic."""
     TAPS: tl.constexpr = WINDOW * WINDOW
     pixels = height * width

@@ -46,7 +46,7 @@ def _filter(
     BORDER: tl.constexpr,
     ROWS: tl.constexpr,
     COLUMNS: tl.constexpr,
-):
+) -> None:
     across, down = tl.cdiv(width, COLUMNS), tl.cdiv(height, ROWS)
     plane = (tl.program_id(0) // (across * down)).to(tl.int64) * height * width
     y = tl.program_id(0) // across % down * ROWS + tl.arange(0, ROWS)[:, None]

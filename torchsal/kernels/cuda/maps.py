@@ -17,7 +17,7 @@ def _excess_sum(
     channels: int,
     pixels: int,
     BLOCK: tl.constexpr,
-):
+) -> None:
     blocks = tl.cdiv(pixels, BLOCK)
     image = (tl.program_id(0) // blocks).to(tl.int64)
     at = tl.program_id(0) % blocks * BLOCK + tl.arange(0, BLOCK)

@@ -26,7 +26,7 @@ def _nearest(
     NORM: tl.constexpr,
     BLOCK: tl.constexpr,
     INDICES: tl.constexpr,
-):
+) -> None:
     query = tl.program_id(0).to(tl.int64)
     j = tl.arange(0, BLOCK)
     real = j < length

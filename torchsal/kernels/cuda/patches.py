@@ -19,7 +19,7 @@ def _centered_patches(
     size: int,
     PATCHES: tl.constexpr,
     VALUES: tl.constexpr,
-):
+) -> None:
     columns, values = width // size, channels * size * size
     length, blocks = height // size * columns, tl.cdiv(values, VALUES)
     image = (tl.program_id(0) // blocks).to(tl.int64)

@@ -1,4 +1,4 @@
-"""Leading components by Lanczos iteration on XᵀX: one program a matrix, with no host in the loop."""
+"""Leading components by Lanczos iteration on XᵀX: one program a matrix, no host in the loop."""
 
 import math
 
@@ -16,8 +16,7 @@ from torchsal.kernels.tolerances import (
     most_lanczos_steps,
 )
 
-_TILE = 2**14  # values of X in registers at a time
-_WARPS, _STAGES = 16, 1
+_TILE = 2**14  # values of X in registers at a time; the fastest on an H100, with eight warps
 
 
 @triton.jit
@@ -29,12 +28,11 @@ def _overlaps(
     projections: tl.tensor,
     ROWS: tl.constexpr,
     WIDTH: tl.constexpr,
-    STAGES: tl.constexpr,
 ) -> tuple[tl.tensor, tl.tensor]:
     """Xᵀ X q and |X q|², storing X q unless `projections` is None."""
     i = tl.arange(0, WIDTH)[None, :]
     total, energy = tl.zeros((ROWS, WIDTH), tl.float32), tl.zeros((ROWS,), tl.float32)
-    for first in tl.range(0, length, ROWS, num_stages=STAGES):
+    for first in range(0, length, ROWS):
         j = first + tl.arange(0, ROWS)
         tile = tl.load(rows + (j[:, None] * width + i), (j[:, None] < length) & (i < width), 0.0)
         products = tl.sum(tile * q[None, :], 1)
@@ -106,8 +104,7 @@ def _lanczos(
     WIDTH: tl.constexpr,
     COUNT: tl.constexpr,
     ALIGNMENT: tl.constexpr,
-    STAGES: tl.constexpr,
-):
+) -> None:
     width = width // ALIGNMENT * ALIGNMENT  # tells the compiler that it may load 16 bytes at once
     image = tl.program_id(0).to(tl.int64)
     rows += image * length * width
@@ -122,16 +119,14 @@ def _lanczos(
     steps, trace, running = 0, 0.0, True
     while running:
         tl.store(basis + steps * width + i, q, i < width)
-        w, energy = _overlaps(
-            rows, length, width, q, projections + steps * length, ROWS, WIDTH, STAGES
-        )
+        w, energy = _overlaps(rows, length, width, q, projections + steps * length, ROWS, WIDTH)
         tl.store(alpha + steps, energy)
         trace += energy
         steps += 1
         tl.debug_barrier()
         # Twice, so that the basis stays orthogonal where w is mostly rounding error.
         for _ in range(2):
-            known, _energy = _overlaps(basis, steps, width, w, None, ROWS, WIDTH, 1)
+            known, _energy = _overlaps(basis, steps, width, w, None, ROWS, WIDTH)
             w -= known
         norm = tl.sqrt(tl.sum(w * w))
         tl.store(beta + steps, norm)
@@ -184,8 +179,7 @@ def leading_components(rows: Tensor, count: int) -> Tensor:
         *limits,
         *shape,
         math.gcd(width, 4),
-        _STAGES,
-        num_warps=_WARPS,
+        num_warps=8,
     )
     return out
 
