@@ -53,7 +53,9 @@ def main() -> None:
     count, side = (128, 8192) if device.type == "cuda" else (4, 1024)  # one chunk of a detector
     images = photographs(arguments.images, count, "400x300").to(device) / 255
     matrix = torch.rand(side, side, device=device)
-    product, copy = seconds([lambda: matrix @ matrix, partial(images.clone().copy_, images)], 0.3)
+    # NumPy's BLAS uses AVX-512 on every vendor's CPU, which torch's does not.
+    factor = matrix if device.type == "cuda" else matrix.numpy()
+    product, copy = seconds([lambda: factor @ factor, partial(images.clone().copy_, images)], 0.3)
     flops, bandwidth = 2 * side**3 / product, 2 * images.nbytes / copy
     print(f"{machine(device)}: {flops / 1e9:.0f} GFLOP/s, {bandwidth / 1e9:.0f} GB/s\n")
     print("| op | arithmetic, µs | traffic, µs | measured, µs | over the floor |")
