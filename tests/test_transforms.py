@@ -155,6 +155,14 @@ def test_transforms_compose_and_pickle():
     assert torch.equal(pickle.loads(pickle.dumps(pipeline))(files.picture()), result)
 
 
+def test_a_model_with_transforms_compiles_whole_and_exports(device):
+    model = torch.nn.Sequential(SaliencyCrop(20, detector=Redness()), AppendSaliency(Redness()))
+    images = scenes((15, 20), (0, 50), device=device)
+    compiled = torch.compile(model, fullgraph=True, backend="eager")
+    for traced in compiled, torch.export.export(model, (images,)).module():
+        assert torch.equal(traced(images), model(images))
+
+
 def test_transforms_read_no_values_and_stay_on_the_device(monkeypatch):
     # Meta tensors have no values to read, and no sampler.
     monkeypatch.setattr(torch.distributions.Beta, "sample", lambda beta: beta.mean)

@@ -3,10 +3,10 @@
 from typing import Any
 
 import torch
-from torch import Tensor, nn
+from torch import nn
 from torchvision.transforms import v2
 
-from torchsal.transforms.sample import as_detector, is_image, wrap_like
+from torchsal.transforms.sample import as_detector, is_image, unwrap, wrap_like
 
 
 class AppendSaliency(v2.Transform):
@@ -30,7 +30,7 @@ class AppendSaliency(v2.Transform):
     def transform(self, item: Any, params: dict[str, Any]) -> Any:
         if not is_image(item):
             return item
-        images = item.as_subclass(Tensor)
+        images = unwrap(item)
         maps = self.detector(images)
         if images.dtype == torch.uint8:
             maps = (255 * maps).round()

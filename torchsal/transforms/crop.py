@@ -11,7 +11,7 @@ from torchvision.tv_tensors import BoundingBoxes, KeyPoints, Mask
 
 from torchsal.detectors import settings
 from torchsal.ops.windows import best_windows, crop_windows, largest_window
-from torchsal.transforms.sample import as_detector, first_image, wrap_like
+from torchsal.transforms.sample import as_detector, first_image, unwrap, wrap_like
 
 # How many (x, y) points lead a box's numbers. The other formats have one, then sizes and an angle.
 _POINTS = {"XYXY": 2, "XYXYXYXY": 4}
@@ -63,7 +63,7 @@ class SaliencyCrop(v2.Transform):
     def transform(self, item: Any, params: dict[str, Any]) -> Any:
         size = params["size"]
         corners = params["own"].get(id(item), params["corners"]).to(item.device)
-        values = item.as_subclass(Tensor)
+        values = unwrap(item)
         if isinstance(item, KeyPoints):
             return wrap_like(values - corners.to(values.dtype), item, canvas_size=size)
         if isinstance(item, BoundingBoxes):

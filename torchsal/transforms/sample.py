@@ -31,7 +31,12 @@ def first_image(items: list[Any]) -> Tensor:
     images = [item for item in items if is_image(item)]
     if not images:
         raise TypeError("the sample holds no image tensor")
-    return images[0].as_subclass(Tensor)
+    return unwrap(images[0])
+
+
+def unwrap(item: Tensor) -> Tensor:
+    """`item` as a plain tensor. One that is plain already must skip the call, to compile."""
+    return item.as_subclass(Tensor) if isinstance(item, tv_tensors.TVTensor) else item
 
 
 def wrap_like(result: Tensor, item: Tensor, **metadata: Any) -> Tensor:
