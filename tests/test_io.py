@@ -106,11 +106,11 @@ def test_floats_beyond_the_unit_range_are_scaled_not_clipped(tmp_path):
 
 
 @pytest.mark.parametrize("colours", [RGB, GREY], ids=["RGBA", "LA"])
-@pytest.mark.parametrize(("background", "level"), [("white", 255), ("black", 0)])
-def test_alpha_is_blended(tmp_path, colours, background, level):
+@pytest.mark.parametrize(("as_data", "level"), [(False, 255), (True, 0)])
+def test_alpha_is_blended(tmp_path, colours, as_data, level):
     alpha = np.random.default_rng(0).choice([0, 100, 255], (*GREY.shape, 1))
     Image.fromarray(np.dstack([colours, alpha]).astype(np.uint8)).save(tmp_path / "x.png")
-    actual = read_image(tmp_path / "x.png", background=background).permute(1, 2, 0).numpy()
+    actual = read_image(tmp_path / "x.png", as_data=as_data).permute(1, 2, 0).numpy()
     assert error(actual, level + (np.atleast_3d(colours) - float(level)) * alpha / 255).max() < 1
 
 
@@ -123,13 +123,15 @@ def test_a_transparent_colour_is_white(tmp_path, name, mode):
 
 
 @pytest.mark.parametrize("mode", ["RGB", "RGBA"])
-def test_an_embedded_profile_is_applied(tmp_path, mode):
+def test_an_embedded_profile_is_applied_but_not_to_data(tmp_path, mode):
     srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
     # The same space under another name, with its red and blue primaries exchanged.
     swapped = srgb.replace(b"rXYZ", b"?XYZ").replace(b"bXYZ", b"rXYZ").replace(b"?XYZ", b"bXYZ")
     swapped = swapped.replace("sRGB".encode("utf-16-be"), "sBGR".encode("utf-16-be"))
     stored = Image.fromarray(RGB[..., ::-1]).convert(mode)
     assert error(round_trip(stored, tmp_path / "x.png", icc_profile=swapped), RGB).max() <= 1
+    levels = read_image(tmp_path / "x.png", as_data=True).permute(1, 2, 0)
+    assert np.array_equal(levels, RGB[..., ::-1])
 
 
 def test_reduced_decoding_matches_a_resize(tmp_path):

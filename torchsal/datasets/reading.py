@@ -1,4 +1,4 @@
-"""Files that hold one channel: masks, and saved maps. Transparency counts as black."""
+"""Files that hold one channel: masks, and saved maps."""
 
 import os
 
@@ -13,7 +13,7 @@ _LABEL_CHROMA = 64
 
 def read_map(path: str | os.PathLike[str]) -> Tensor:
     """Read a file as grey `(1, H, W)`: uint8, or float32 in [0, 1] if it is deeper."""
-    return _grey(read_image(path, background="black"))
+    return _grey(read_image(path, as_data=True))
 
 
 def read_mask(path: str | os.PathLike[str]) -> Tensor:
@@ -21,7 +21,7 @@ def read_mask(path: str | os.PathLike[str]) -> Tensor:
 
     Where that leaves nothing, as in a palette of dark label colours, the coloured pixels count.
     """
-    image = read_image(path, background="black")
+    image = read_image(path, as_data=True)
     if image.is_floating_point():
         values = (image[:1] * 65535).round()
         return binarize(values if values.max() <= 255 else values / 257)

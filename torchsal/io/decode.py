@@ -5,14 +5,11 @@ import os
 import struct
 from io import BytesIO
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 import torch
 from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
 from torch import Tensor
-
-Background = Literal["white", "black"]
 
 # Raster formats only: Pillow would hand a PostScript file named x.jpg to Ghostscript.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "JPEG2000", "AVIF")
@@ -37,15 +34,15 @@ class ImageError(OSError):
 
 
 def read_image(
-    path: str | os.PathLike[str], *, max_size: int | None = None, background: Background = "white"
+    path: str | os.PathLike[str], *, max_size: int | None = None, as_data: bool = False
 ) -> Tensor:
-    """Read an image upright, in sRGB, with transparency on a plain background.
+    """Read an image upright, in sRGB, with transparency on white.
 
     Args:
         path: A JPEG, PNG, BMP, GIF, PPM, TIFF, WebP, JPEG 2000 or AVIF file; its first frame.
         max_size: Shrink a larger image so that this is its longer side. JPEGs are then decoded at
             a reduced size, which is several times faster.
-        background: What shows through transparency: "white", or "black" for masks and maps.
+        as_data: For masks and maps: ignore any colour profile, and take transparency as black.
 
     Returns:
         `(3, H, W)` RGB: uint8, or float32 in [0, 1] for a grey image of more than 8 bits.
@@ -58,11 +55,9 @@ def read_image(
     """
     if max_size is not None and max_size < 1:
         raise ValueError(f"max_size must be at least 1, got {max_size}")
-    if background not in ("white", "black"):
-        raise ValueError(f"background must be 'white' or 'black', got {background!r}")
     with Path(path).open("rb") as file:
         try:
-            picture = _decode(Image.open(file, formats=_FORMATS), max_size, background)
+            picture = _decode(Image.open(file, formats=_FORMATS), max_size, as_data)
         except UnidentifiedImageError as error:
             raise ImageError(None, "not an image in a supported format", os.fspath(path)) from error
         except Exception as error:  # Pillow's decoders raise many types on damaged data.
@@ -71,13 +66,13 @@ def read_image(
     return torch.from_numpy(np.broadcast_to(pixels, (3, *pixels.shape[1:])).copy())
 
 
-def _decode(image: Image.Image, max_size: int | None, background: Background) -> Image.Image:
+def _decode(image: Image.Image, max_size: int | None, as_data: bool) -> Image.Image:
     """Load an opened file as an upright picture in mode RGB, L or F."""
     scale = min(1, max_size / max(image.size)) if max_size else 1
     size = (max(1, round(image.width * scale)), max(1, round(image.height * scale)))
     draft = image.draft(None, size) if scale < 1 else None
     image.load()
-    picture = (_deep_grey if image.mode[0] in "IF" else _flatten)(image, background)
+    picture = (_deep_grey if image.mode[0] in "IF" else _flatten)(image, as_data)
     if scale < 1:
         picture = picture.resize(size, Image.Resampling.BILINEAR, box=draft[1] if draft else None)
     turn = _TO_UPRIGHT.get(_orientation(image))
@@ -91,7 +86,7 @@ def _orientation(image: Image.Image) -> int:
         return 1
 
 
-def _deep_grey(image: Image.Image, background: Background) -> Image.Image:
+def _deep_grey(image: Image.Image, as_data: bool) -> Image.Image:
     """Scale integers by 65535 and floats by 1, or by their own range where that is wider."""
     values = np.asarray(image, dtype=np.float32)
     if not np.isfinite(values).all():
@@ -102,18 +97,19 @@ def _deep_grey(image: Image.Image, background: Background) -> Image.Image:
     if image.format == "TIFF" and image.getexif().get(ExifTags.Base.PhotometricInterpretation) == 0:
         values = white + black - values
     if "transparency" in image.info:
-        behind = white if background == "white" else black
+        behind = black if as_data else white
         values = np.where(values == image.info["transparency"], behind, values)
     return Image.fromarray((values - black) / (white - black))
 
 
-def _flatten(image: Image.Image, background: Background) -> Image.Image:
-    profile = image.info.get("icc_profile")
+def _flatten(image: Image.Image, as_data: bool) -> Image.Image:
+    profile = None if as_data else image.info.get("icc_profile")
     if not image.has_transparency_data:
         return _in_srgb(image, profile)
     alpha = image.convert("RGBA").getchannel("A")
     colours = _in_srgb(image.convert("L" if image.mode in ("L", "LA") else "RGBA"), profile)
-    return Image.composite(colours, Image.new(colours.mode, image.size, background), alpha)
+    behind = Image.new(colours.mode, image.size, "black" if as_data else "white")
+    return Image.composite(colours, behind, alpha)
 
 
 def _in_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
