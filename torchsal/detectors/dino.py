@@ -2,18 +2,20 @@
 
 import math
 from functools import cache
-from typing import Unpack
+from typing import Any, Unpack
 
-import torch
 from torch import Tensor, nn
 
 from torchsal.detectors.base import Common
 from torchsal.detectors.gaze import GazeSaliency
 from torchsal.detectors.object import ObjectSaliency
+from torchsal.ops.constants import constant
 from torchsal.ops.resample import resize
 
 MODEL = "facebook/dinov2-small"
-TOKENS = 480  # about as many for every image
+OBJECT_TOKENS, GAZE_TOKENS = 800, 480  # outlines gain from more tokens, and fixations do not
+_LEAST_TOKENS = 16
+_MOST_ENLARGED = 2  # a small image gets fewer tokens
 _MOST_ELONGATED = 4  # a longer strip is squeezed
 _MEAN, _STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
@@ -22,33 +24,57 @@ class Dino(nn.Module):
     """Maps (B, 3, H, W) RGB in [0, 1] to DINOv2's last tokens, as a (B, C, h, w) grid, and to the
     (B, 1, h, w) attention that its class token pays them, averaged over the heads."""
 
-    def __init__(self, model: str) -> None:
+    def __init__(self, model: str, tokens: int) -> None:
         super().__init__()
-        self.network = _load(model)
+        self.network, self.tokens = _load(model), tokens
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        aspect = min(max(images.shape[-2] / images.shape[-1], 1 / _MOST_ELONGATED), _MOST_ELONGATED)
-        rows, columns = round(math.sqrt(TOKENS * aspect)), round(math.sqrt(TOKENS / aspect))
-        patch = self.network.config.patch_size
-        images = resize(images, (rows * patch, columns * patch))
-        channels = zip(images.unbind(1), _MEAN, _STD, strict=True)
-        pixels = torch.stack([(channel - mean) / std for channel, mean, std in channels], 1)
-        output = self.network(pixels, output_attentions=True)
-        grid = output.last_hidden_state[:, -rows * columns :].mT
-        attention = output.attentions[-1][:, :, 0, -rows * columns :].mean(1, keepdim=True)
-        return grid.unflatten(2, (rows, columns)), attention.unflatten(2, (rows, columns))
+        network, patch = self.network, self.network.config.patch_size
+        rows, columns = _token_grid(*images.shape[-2:], patch, self.tokens)
+        images = resize(images, (rows * patch, columns * patch), backend="torch")
+        mean, std = constant((_MEAN, _STD), images)[..., None, None]
+        tokens = network.embeddings((images - mean) / std)
+        *layers, last = network.encoder.layer
+        for layer in layers:
+            tokens = layer(tokens)
+        attention = _class_attention(last, tokens, network.config.num_attention_heads)
+        grid, attention = (
+            values[:, -rows * columns :].mT.unflatten(2, (rows, columns))
+            for values in (network.layernorm(last(tokens)), attention)
+        )
+        return grid, attention
+
+
+def _token_grid(height: int, width: int, patch: int, most: int) -> tuple[int, int]:
+    count = max(min(height * width * (_MOST_ENLARGED / patch) ** 2, most), _LEAST_TOKENS)
+    aspect = min(max(height / width, 1 / _MOST_ELONGATED), _MOST_ELONGATED)
+    return round(math.sqrt(count * aspect)), round(math.sqrt(count / aspect))
+
+
+def _class_attention(layer: Any, tokens: Tensor, heads: int) -> Tensor:
+    """(B, T, 1): the first row of the layer's attention, which its fused kernel never forms."""
+    # By position, since the names of these projections differ between versions of transformers.
+    query, key, *_ = (part for part in layer.attention.modules() if isinstance(part, nn.Linear))
+    tokens = layer.norm1(tokens)
+    products = (query(tokens[:, :1]) * key(tokens)).unflatten(2, (heads, -1))
+    return (products.sum(3) / math.sqrt(products.shape[3])).softmax(1).mean(2, keepdim=True)
 
 
 @cache
-def _load(model: str) -> nn.Module:
+def _load(model: str) -> Any:
     try:
         from transformers import AutoModel
     except ImportError as error:
         raise ImportError(
             "the DINO detectors need transformers: pip install 'torchsal[deep]'"
         ) from error
-    # Only the eager implementation returns its attention.
-    return AutoModel.from_pretrained(model, attn_implementation="eager")
+    network = AutoModel.from_pretrained(model)
+    if not (kind := network.config.model_type).startswith("dinov2"):
+        raise ValueError(
+            f"model must be a DINOv2 checkpoint, and {model!r} is of type {kind!r}. "
+            "ObjectSaliency and GazeSaliency take any other network as features="
+        )
+    return network
 
 
 class DinoObjectSaliency(ObjectSaliency):
@@ -61,7 +87,7 @@ class DinoObjectSaliency(ObjectSaliency):
     capabilities = frozenset({"flat"})
 
     def __init__(self, model: str = MODEL, **common: Unpack[Common]) -> None:
-        super().__init__(Dino(model), **common)
+        super().__init__(Dino(model, OBJECT_TOKENS), **common)
 
 
 class DinoGazeSaliency(GazeSaliency):
@@ -77,4 +103,4 @@ class DinoGazeSaliency(GazeSaliency):
     def __init__(
         self, center_prior: bool = True, model: str = MODEL, **common: Unpack[Common]
     ) -> None:
-        super().__init__(center_prior, Dino(model), **common)
+        super().__init__(center_prior, Dino(model, GAZE_TOKENS), **common)

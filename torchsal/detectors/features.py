@@ -7,9 +7,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from torchsal.ops.resample import fit, resize
+
+_MOST_CELLS_A_SIDE = 48  # the detectors' cost is quadratic in the cells
+
 
 class Features(NamedTuple):
-    """What a backbone sees, in float32."""
+    """What a backbone sees, in the dtype of the images."""
 
     #: (B, C, h, w): a unit vector for each cell.
     grid: Tensor
@@ -43,7 +47,10 @@ class Backbone:
                     f"features returned attention of shape {tuple(attention.shape)} "
                     f"for a grid of shape {tuple(grid.shape)}; expected (B, 1, h, w)"
                 )
-            attention = attention.clamp_min(1e-12)
+        if max(grid.shape[-2:]) > _MOST_CELLS_A_SIDE:
+            size = fit(grid.shape[-2:], _MOST_CELLS_A_SIDE)
+            grid, attention = (resize(x, size, backend="torch") for x in (grid, attention))
+        grid, attention = grid.to(images.dtype), attention.to(images.dtype).clamp_min(1e-12)
         return Features(F.normalize(grid), attention / attention.mean((2, 3), keepdim=True))
 
     def __reduce__(self) -> tuple[type, tuple[nn.Module]]:
@@ -54,6 +61,27 @@ class Backbone:
         return type(self._module).__name__
 
 
+def sample(grid: Tensor, positions: Tensor) -> Tensor:
+    """(B, C, N): a (B, C, h, w) grid at (B, 2, N) positions from -0.5 to 0.5, bilinearly."""
+
+    # Not `grid_sample`, whose backward on CUDA is not deterministic.
+    def weights(position: Tensor, cells: int) -> Tensor:
+        place = ((position.double() + 0.5) * cells - 0.5).clamp(0, cells - 1)
+        return (
+            1 - (place[:, None] - torch.arange(cells, device=grid.device)[:, None]).abs()
+        ).relu()
+
+    down, across = map(weights, positions.unbind(1), grid.shape[-2:])
+    both = (down[:, :, None] * across[:, None]).flatten(1, 2)
+    return (grid.flatten(2).double() @ both).to(grid.dtype)
+
+
+def to_unit_spread(points: Tensor) -> Tensor:
+    """Centre (B, C, N) points, and scale each image's to a mean squared length of 1."""
+    points = points - points.mean(2, keepdim=True)
+    return points * (points.square().sum(1, keepdim=True).mean(2, keepdim=True) + 1e-6).rsqrt()
+
+
 def _frozen_copy(module: nn.Module, device: torch.device) -> nn.Module:
     # Weights copied in inference mode could never again be used under autograd.
     with torch.inference_mode(False):
@@ -62,6 +90,8 @@ def _frozen_copy(module: nn.Module, device: torch.device) -> nn.Module:
 
 def _checked(output: object, expected: str, count: int) -> Tensor:
     if not isinstance(output, Tensor) or output.ndim != 4 or len(output) != count:
-        got = f"shape {tuple(output.shape)}" if isinstance(output, Tensor) else type(output).__name__
+        got = (
+            f"shape {tuple(output.shape)}" if isinstance(output, Tensor) else type(output).__name__
+        )
         raise ValueError(f"features must return {expected} for B = {count} images, got {got}")
     return output.float()

@@ -1,30 +1,32 @@
 """Where people look: patches that are improbable in their own image. See docs/gaze.md."""
 
+from collections.abc import Sequence
 from typing import Unpack
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from torchsal.detectors import settings
 from torchsal.detectors.base import Common, Detector
-from torchsal.detectors.features import Backbone
+from torchsal.detectors.features import Backbone, to_unit_spread
 from torchsal.ops.color import rgb_to_lab
+from torchsal.ops.dispatch import Backend
 from torchsal.ops.filters import Filter, mirror, separable_filter
 from torchsal.ops.graph import likeness
 from torchsal.ops.maps import centered_gaussian
-from torchsal.ops.resample import fit, resize
+from torchsal.ops.resample import resize
 
-SIZE = 96  # every image is brought to this square
+SIZE, COLOR_GRID = 96, 24  # the squares that an image is brought to, for patches and for colours
 PATCH, STRIDE = 7, 3
+CHROMA_KNEE = 10.0  # beyond this, chroma counts by its square root
 RIDGE = 1e-3  # added to each component's variance, as a share of their mean
-BLUR = 0.03  # a share of the side
-GAIN = 0.6  # the log density of fixations rises by this for one deviation of the cues
-CENTER_SIGMA = 0.25
-FEATURE_BANDWIDTH = 0.5  # a share of the features' spread
+BANDWIDTH = 0.7  # a share of the points' spread
+COLOR_WEIGHT = 0.25  # every other cue has weight 1
+BLUR, CENTER_SIGMA = 0.03, 0.23  # shares of the side
+GAIN = 0.7  # the log density of fixations rises by this for one deviation of the cues
 
-_MOST_CELLS_A_SIDE = 48  # the cost of a feature grid is quadratic in its cells
 _LEAST_VARIANCE = 1e-3  # of Lab values: above float32's rounding
+_BLUR = Filter.gaussian(2 * round(3 * BLUR * SIZE) + 1, BLUR * SIZE)
 
 
 class GazeSaliency(Detector):
@@ -42,7 +44,7 @@ class GazeSaliency(Detector):
         torch.Size([2, 1, 120, 160])
     """
 
-    least_pixels = SIZE**2 * 4
+    least_pixels = 2**16
 
     def __init__(
         self, center_prior: bool = True, features: nn.Module | None = None, **common: Unpack[Common]
@@ -51,44 +53,61 @@ class GazeSaliency(Detector):
         self.center_prior = settings.flag("center_prior", center_prior)
         self.features = None if features is None else Backbone(features)
 
+    def working_size(self, size: Sequence[int]) -> Sequence[int]:
+        return super().working_size(size) if self.features else (SIZE, SIZE)
+
     def score(self, images: Tensor) -> Tensor:
-        cues = [patch_surprise(rgb_to_lab(resize(images, (SIZE, SIZE)), backend=self.backend))]
-        if self.features is not None:
+        backend = self.backend
+
+        def square(planes: Tensor, side: int = SIZE) -> Tensor:
+            return resize(planes, (side, side), backend=backend)
+
+        def cue(planes: Tensor) -> Tensor:
+            return _standardize(square(planes))
+
+        color = compress_chroma(rgb_to_lab(square(images), backend=backend))
+        total = cue(patch_surprise(color))
+        total = total + COLOR_WEIGHT * cue(rarity(square(color, COLOR_GRID), backend))
+        if self.features:
             grid, attention = self.features(images)
-            cues += [feature_rarity(grid), attention.sqrt()]
-        total = sum(_standardize(resize(cue.to(images.dtype), (SIZE, SIZE))) for cue in cues)
-        blur = Filter.gaussian(2 * round(3 * BLUR * SIZE) + 1, BLUR * SIZE)
-        blurred = separable_filter(total, blur, blur, "symmetric", backend=self.backend)
+            total = total + cue(rarity(grid, backend)) + cue(attention.log())
+        blurred = separable_filter(total, _BLUR, _BLUR, "symmetric", backend=backend)
         density = (GAIN * _standardize(blurred)).exp()
         if self.center_prior:
             return density * centered_gaussian((SIZE, SIZE), CENTER_SIGMA, density)
         return density
 
 
-def patch_surprise(lab: Tensor) -> Tensor:
+def compress_chroma(lab: Tensor) -> Tensor:
+    """Lab with strong colours drawn in: a step between two of them is harder to see."""
+    lightness, chroma = lab.split([1, 2], 1)
+    gain = (1 + chroma.square().sum(1, keepdim=True) / CHROMA_KNEE**2) ** -0.25
+    return torch.cat([lightness, chroma * gain], 1)
+
+
+def patch_surprise(planes: Tensor) -> Tensor:
     """(B, 1, h, w): each patch's Mahalanobis distance from all the patches of its image."""
     # Float64: the variances span six decades, and TF32 must stay out of the products.
-    patches = F.unfold(mirror(lab.double(), (PATCH - STRIDE) // 2), PATCH, stride=STRIDE)
-    patches = patches - patches.mean(2, keepdim=True)
-    covariance = patches @ patches.mT / patches.shape[2]
+    padded = mirror(planes.double(), (PATCH - STRIDE) // 2)
+    windows = padded.unfold(2, PATCH, STRIDE).unfold(3, PATCH, STRIDE).permute(0, 2, 3, 1, 4, 5)
+    patches = windows.flatten(3).flatten(1, 2)
+    patches = patches - patches.mean(1, keepdim=True)
+    covariance = patches.mT @ patches / patches.shape[1]
     variances = covariance.diagonal(dim1=1, dim2=2)
     ridge = RIDGE * (variances.mean(1, keepdim=True) + _LEAST_VARIANCE)
     factor = torch.linalg.cholesky_ex(covariance + torch.diag_embed(ridge.expand_as(variances))).L
-    whitened = torch.linalg.solve_triangular(factor, patches, upper=False)
-    return torch.linalg.vector_norm(whitened, dim=1).view(-1, 1, SIZE // STRIDE, SIZE // STRIDE)
+    whitened = torch.linalg.solve_triangular(factor, patches.mT, upper=False)
+    return (
+        torch.linalg.vector_norm(whitened, dim=1).view(-1, 1, *windows.shape[1:3]).to(planes.dtype)
+    )
 
 
-def feature_rarity(grid: Tensor) -> Tensor:
-    """(B, 1, h, w): the negative log density of each cell among the cells of its (B, C, h, w) grid."""
-    if max(grid.shape[-2:]) > _MOST_CELLS_A_SIDE:
-        grid = resize(grid, fit(grid.shape[-2:], _MOST_CELLS_A_SIDE))
-    points = grid.flatten(2).mT.double()
-    points = points - points.mean(1, keepdim=True)
-    spread = (points.square().sum(2).mean(1) + 1e-6).sqrt().view(-1, 1, 1)
-    density = likeness(points / (FEATURE_BANDWIDTH * spread)).mean(2)
+def rarity(grid: Tensor, backend: Backend) -> Tensor:
+    """(B, 1, h, w): the negative log density of each cell among those of its (B, C, h, w) grid."""
+    density = likeness(to_unit_spread(grid.flatten(2)) / BANDWIDTH, backend=backend).mean(2)
     return -density.log().view(-1, 1, *grid.shape[-2:])
 
 
 def _standardize(maps: Tensor) -> Tensor:
-    variance, mean = torch.var_mean(maps, (2, 3), correction=0, keepdim=True)
-    return (maps - mean) / (variance + 1e-6).sqrt()
+    centered = maps - maps.mean((2, 3), keepdim=True)
+    return centered * (centered.square().mean((2, 3), keepdim=True) + 1e-6).rsqrt()

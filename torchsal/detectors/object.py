@@ -1,49 +1,57 @@
 """Whole objects, by guided sampling and diffusion over superpixels. See docs/object.md."""
 
+from collections.abc import Sequence
 from typing import NamedTuple, Unpack
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from torchsal.detectors.base import Common, Detector
-from torchsal.detectors.features import Backbone
+from torchsal.detectors.features import Backbone, sample, to_unit_spread
 from torchsal.ops.color import rgb_to_lab
+from torchsal.ops.constants import constant
+from torchsal.ops.dispatch import Backend
 from torchsal.ops.filters import Filter, separable_filter
-from torchsal.ops.graph import diffuse, diffusion_factor, likeness, squared_distances
+from torchsal.ops.graph import diffusion_matrix, likeness, neighbors, weighted_sums
 from torchsal.ops.maps import stretch
 from torchsal.ops.resample import resize
-from torchsal.ops.superpixels import paint, pool, soft_superpixels
+from torchsal.ops.superpixels import paint, pool, seeds
 
-# Lengths are shares of the image's side, and colour differences are in Lab units.
-SIZE = 192  # every image is brought to this square
-GRID, FEATURE_GRID = 16, 24  # superpixels a side
-COLOR_STEP, CELL_STEP = 7.0, 0.4  # differences that part two superpixels, in colour and in cells
+# The square that an image is brought to, and the superpixels along its side.
+SCALES = ((32, 8), (72, 12), (192, 16))
+FEATURE_SCALE = (240, 24)
+ROUNDS = 3  # of k-means
 
-DESCRIPTOR_WEIGHTS = (0.8, 1, 1, 15, 15, 15, 8, 8)  # Lab, its log detail, L's log slopes
-LEAST_TEXTURE = 0.4
-BANDWIDTH = 0.42  # times the descriptors' spread to the power 0.7
+# Weights of L, a, b and of the logarithm of each one's fine detail.
+MATERIAL = (0.25, 1.8, 1.8, 38.0, 38.0, 38.0)  # what a region is made of, in any light
+SURFACE = (4.8, 4.8, 4.8, 29.0, 29.0, 29.0)  # where one surface ends and the next begins
+LEAST_DETAIL = 0.37
+WHITENING = 5.5
+CONTRAST_POWER = 0.28
+FEATURE_WEIGHT = 1.2
 
-CENTER_SIGMA = 0.3
-BORDER, MARGIN = 0.015, 0.06  # widths of the background's two bands
-BORDER_WEIGHT = 5.0
+REACH = 1.15  # of the links, in cells
+LEAST_LINK = 0.0007
+LEAK, FEATURE_LEAK = 0.0075, 0.02
 
-REACH, LEAST_LIKENESS = 0.12, 0.0023  # of the links
-LEAK, BORDER_LEAK = 0.0055, 0.04
+CENTER_SIGMA, BORDER_WIDTH = 0.34, 0.015  # shares of the side
+BORDER_WEIGHT = 13.0
+REDNESS, ATTENTION = 0.032, 0.4  # their slopes in the log prior
+THRESHOLD, THRESHOLD_RISE, STEEPNESS = 0.39, 0.48, 15.0
 PASSES = 3
-STEEPNESS = 15.0
 
+_RADIUS = 2  # cells beyond which links are too weak to matter
 _SMOOTH = Filter.centered((0.25, 0.5, 0.25))
-_SLOPE, _KEEP = Filter.centered((-0.5, 0.0, 0.5)), Filter.centered((1.0,))
 
 
 class Regions(NamedTuple):
-    """The N superpixels of each image, in float64."""
+    """The N = G×G superpixels of each image."""
 
-    descriptors: Tensor  # (B, N, D), centred, in bandwidths
-    positions: Tensor  # (B, N, 2), from the middle of the image
-    areas: Tensor  # (B, N), with mean 1
-    border: Tensor  # (B, N): each one's part of the border band, with mean 1
+    positions: Tensor  # (B, 2, N), from the middle of the image, in shares of its side
+    areas: Tensor  # (B, 1, N), with mean 1
+    material: Tensor  # (B, D, N)
+    surface: Tensor  # (B, D, N)
+    log_prior: Tensor  # (B, 1, N)
 
 
 class ObjectSaliency(Detector):
@@ -60,80 +68,127 @@ class ObjectSaliency(Detector):
         torch.Size([2, 1, 120, 160])
     """
 
-    least_pixels = SIZE**2 * 2
+    least_pixels = 2**14
 
     def __init__(self, features: nn.Module | None = None, **common: Unpack[Common]) -> None:
         super().__init__(**common)
         self.features = None if features is None else Backbone(features)
 
+    def working_size(self, size: Sequence[int]) -> Sequence[int]:
+        size = super().working_size(size)
+        return size if self.features else (_scale(size)[0],) * 2
+
     def score(self, images: Tensor) -> Tensor:
-        grid = GRID if self.features is None else FEATURE_GRID
-        memberships, regions = self._regions(resize(images, (SIZE, SIZE)), grid)
-        guide = (regions.positions.square().sum(2) / (-2 * CENTER_SIGMA**2)).exp()
-        if self.features is not None:
-            cells = resize(torch.cat(self.features(images), 1).to(images.dtype), (grid, grid))
-            means, _ = pool(F.avg_pool2d(memberships, SIZE // grid), cells, grid, backend=self.backend)
-            means = means.flatten(2).mT.double()
-            f = means[..., :-1] - means[..., :-1].mean(1, keepdim=True)
-            f = f / (f.square().sum(2).mean(1) + 1e-6).sqrt().view(-1, 1, 1)
-            regions = regions._replace(descriptors=torch.cat([0.7 * regions.descriptors, 2.7 * f], 2))
-            guide = guide * means[..., -1].sqrt()
-        figure = separate(regions, guide).to(images.dtype).view(-1, 1, grid, grid)
-        return paint(memberships, figure, backend=self.backend)
-
-    def _regions(self, images: Tensor, grid: int) -> tuple[Tensor, Regions]:
-        """The memberships of `grid`×`grid` soft superpixels, and what is known of each."""
         backend = self.backend
-        lab = rgb_to_lab(images, backend=backend)
-        steps = (torch.arange(SIZE, dtype=lab.dtype, device=lab.device) + 0.5) / SIZE - 0.5
-        positions = torch.stack(torch.meshgrid(steps, steps, indexing="ij"))
-        border = ((positions.abs().amax(0, keepdim=True) - 0.5) / BORDER).exp()
-        positions, border = (x.expand(len(lab), -1, -1, -1) for x in (positions, border))
-        space = torch.cat([lab / COLOR_STEP, positions * (grid / CELL_STEP)], 1)
-        memberships = soft_superpixels(space, grid, 3, backend=backend)
+        side, grid = FEATURE_SCALE if self.features else _scale(images.shape[-2:])
+        lab = rgb_to_lab(resize(images, (side, side), backend=backend), backend=backend)
+        smooth = separable_filter(lab, _SMOOTH, _SMOOTH, "reflect", backend=backend)
+        planes = torch.cat([lab, (lab - smooth).abs()], 1)
+        planes = resize(planes, (side // 2, side // 2), backend=backend)
+        centers = seeds(planes[:, :3], grid)
+        for _ in range(ROUNDS):
+            centers, areas = pool(planes, centers, backend=backend)
 
-        detail = lab - separable_filter(lab, _SMOOTH, _SMOOTH, "reflect", backend=backend)
-        down = separable_filter(lab[:, :1], _SLOPE, _KEEP, "reflect", backend=backend)
-        across = separable_filter(lab[:, :1], _KEEP, _SLOPE, "reflect", backend=backend)
-        planes = torch.cat([lab, detail.abs(), down.abs(), across.abs(), positions, border], 1)
-        means, areas = pool(memberships, planes, grid, backend=backend)
-        color, texture, positions, border = means.flatten(2).mT.double().split([3, 5, 2, 1], 2)
-        areas = areas.flatten(1).double()
-
-        descriptors = torch.cat([color, (texture + LEAST_TEXTURE).log()], 2)
-        descriptors = descriptors * descriptors.new_tensor(DESCRIPTOR_WEIGHTS)
-        descriptors = descriptors - descriptors.mean(1, keepdim=True)
-        spread = (descriptors.square().sum(2).mean(1) + 1).sqrt().view(-1, 1, 1)
-        descriptors = descriptors / (BANDWIDTH * spread**0.7)
-        return memberships, Regions(descriptors, positions, areas, _unit_mean(border[..., 0] * areas))
+        regions, leak = describe(centers, areas), LEAK
+        if self.features:
+            regions, leak = with_features(regions, *self.features(images)), FEATURE_LEAK
+        figure = separate(regions, diffusion(regions, grid, leak, backend), backend)
+        return paint(smooth, centers, figure.view_as(areas), backend=backend)
 
 
-def separate(regions: Regions, guide: Tensor) -> Tensor:
-    """(B, N): how surely each region is figure and not ground, given a first (B, N) guess."""
-    descriptors, positions, areas, border = regions
-    alike = likeness(descriptors)
-    sizes = areas.sqrt()
-    nearness = sizes[:, :, None] * sizes[:, None] / squared_distances(positions / REACH, 1) ** 3
-    factor = diffusion_factor((alike + LEAST_LIKENESS) * nearness, LEAK * areas + BORDER_LEAK * border)
+def describe(centers: Tensor, areas: Tensor) -> Regions:
+    """Regions from the superpixels' (B, 8, G, G) offsets, colours and detail, and their areas."""
+    grid = centers.shape[-1]
+    middles = torch.arange((1 - grid) / 2, grid / 2, dtype=areas.dtype, device=areas.device)
+    cells = torch.stack(torch.meshgrid(middles, middles, indexing="ij"))
+    offsets, color, detail = centers.flatten(2).split([2, 3, 3], 1)
+    values = torch.cat([color, (detail + LEAST_DETAIL).log()], 1)
+    values = values - values.mean(2, keepdim=True)
+    weights = constant((MATERIAL, SURFACE), values)
+    material, surface = _even_out(values[:, None] * weights[..., None]).unbind(1)
+    positions = (cells.flatten(1) + offsets) / grid
+    return Regions(positions, areas.flatten(2), material, surface, REDNESS * values[:, 1:2])
+
+
+def _even_out(points: Tensor) -> Tensor:
+    """Shrink centred (..., D, N) points part of the way to an equal spread along every axis, and
+    part of the way to an equal spread in every image."""
+    exact = points.double()
+    covariance = exact @ exact.mT / exact.shape[-1]
+    identity = torch.eye(exact.shape[-2], dtype=exact.dtype, device=exact.device)
+    shape = covariance / ((covariance * identity).sum((-2, -1), keepdim=True) + 1e-3)
+    factor = torch.linalg.cholesky_ex(identity.add(shape, alpha=WHITENING)).L
+    points = (torch.linalg.solve_triangular(factor, identity, upper=False) @ exact).to(points.dtype)
+    variance = points.square().sum((-2, -1), keepdim=True) / points.shape[-1]
+    return points * (variance + 1) ** -CONTRAST_POWER
+
+
+def with_features(regions: Regions, grid: Tensor, attention: Tensor) -> Regions:
+    """Features say what a region is made of and whether it stands out; colour still finds edges."""
+    samples = sample(torch.cat([grid, attention.log()], 1), regions.positions)
+    material = FEATURE_WEIGHT * to_unit_spread(samples[:, :-1])
+    return regions._replace(
+        material=material,
+        surface=torch.cat([regions.surface, material], 1),
+        log_prior=ATTENTION * (samples[:, -1:] - samples[:, -1:].mean(2, keepdim=True)),
+    )
+
+
+def diffusion(regions: Regions, grid: int, leak: float, backend: Backend) -> Tensor:
+    """(B, N, N): how far evidence at each region spreads to each other one, along surfaces."""
+
+    def around(values: Tensor) -> Tensor:
+        return neighbors(values.unflatten(2, (grid, grid)), _RADIUS)
+
+    def squared_steps(values: Tensor) -> Tensor:
+        return (around(values) - values.view(len(values), -1, 1, 1, grid, grid)).square().sum(1)
+
+    def products(values: Tensor) -> Tensor:
+        return around(values)[:, 0] * values.view(-1, 1, 1, grid, grid)
+
+    # The offset keeps the root's gradient finite between equal regions.
+    continuity = (squared_steps(regions.surface) + 1e-4).sqrt().neg().exp() + LEAST_LINK
+    nearness = (squared_steps(regions.positions * (grid / REACH)) + 1) ** -3
+    links = continuity * nearness * products(regions.areas.sqrt())
+    links[:, _RADIUS, _RADIUS] = 0
+    # Without this, textured objects would have weak links throughout, and fall apart.
+    links = links * products(links.sum((1, 2)).view_as(regions.areas) ** -0.25)
+    leaks = leak * regions.areas.view(-1, 1, grid, grid)
+    return diffusion_matrix(links, leaks, backend=backend) * regions.areas
+
+
+def separate(regions: Regions, spread: Tensor, backend: Backend) -> Tensor:
+    """(B, 1, N): how surely each region is figure and not ground."""
+    positions, areas = regions.positions, regions.areas
+    alike = likeness(regions.material, backend=backend)
+
+    def posterior(figure: Tensor, ground: Tensor) -> Tensor:
+        """The figure's share of each region's density, given the weights of both samples."""
+        part, whole = weighted_sums(alike, torch.cat([figure, figure + ground], 1)).split(1, 1)
+        return part / whole
 
     def settle(evidence: Tensor) -> Tensor:
-        levels = stretch(diffuse(factor, areas * evidence)[:, None])[:, 0]
-        threshold = 0.35 + 0.45 * (areas * levels).mean(1, keepdim=True)
-        return torch.sigmoid(STEEPNESS * (levels - threshold))
+        levels = weighted_sums(spread, evidence)
+        levels = stretch(levels, backend="torch")
+        mean = (areas * levels).mean(2, keepdim=True)
+        return torch.sigmoid(STEEPNESS * (levels.sub(mean, alpha=THRESHOLD_RISE) - THRESHOLD))
 
-    margin = _unit_mean(areas * ((positions.abs().amax(2) - 0.5) / MARGIN).exp())
-    first = posterior(alike.square(), _unit_mean(areas * guide), BORDER_WEIGHT * border + margin)
-    figure = settle(first * guide)
+    favored = areas * regions.log_prior.exp()
+    central = (positions.square().sum(1, keepdim=True) / (-2 * CENTER_SIGMA**2)).exp()
+    border = areas * (positions.abs().amax(1, keepdim=True) / BORDER_WIDTH).softmax(2)
+    figure = settle(central * posterior(_unit(favored * central), BORDER_WEIGHT * _unit(border)))
     for _ in range(PASSES):
-        figure = settle(posterior(alike, areas * figure, areas * (1 - figure)))
+        figure = settle(posterior(favored * figure, areas * (1 - figure)))
     return figure
 
 
-def posterior(alike: Tensor, figure: Tensor, ground: Tensor) -> Tensor:
-    """(B, N): the figure's share of each region's density, from two (B, N) weighted samples."""
-    densities = torch.stack([figure, figure + ground], 1) @ alike
-    return densities[:, 0] / densities[:, 1]
+def _unit(weights: Tensor) -> Tensor:
+    return weights / weights.mean(2, keepdim=True)
 
 
-def _unit_mean(weights: Tensor) -> Tensor:
-    return weights / weights.mean(1, keepdim=True)
+def _scale(size: Sequence[int]) -> tuple[int, int]:
+    """The least of `SCALES` that is about as large as the image."""
+    for side, grid in SCALES[:-1]:
+        if size[0] * size[1] <= 2 * side**2:
+            return side, grid
+    return SCALES[-1]

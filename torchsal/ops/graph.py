@@ -1,28 +1,50 @@
-"""Dense graphs over a few hundred points. Float64 keeps TF32 out of their matrix products."""
+"""Graphs over a few hundred points. Matrix products run in float64, which keeps TF32 out."""
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
+
+from torchsal.ops.dispatch import fused
 
 
-def squared_distances(points: Tensor, offset: float) -> Tensor:
-    """(B, N, N): `offset` plus the squared distance between each two of (B, N, D) points."""
-    norms = points.square().sum(-1, keepdim=True) + offset / 2
-    ones = torch.ones_like(norms)
-    return torch.cat([-2 * points, norms, ones], -1) @ torch.cat([points, ones, norms], -1).mT
-
-
+@fused
 def likeness(points: Tensor) -> Tensor:
-    """(B, N, N): exp(-distance) between each two of (B, N, D) centred points."""
-    # The offset outweighs rounding, and keeps the root's gradient finite between equal points.
-    return squared_distances(points, 1e-6).sqrt().neg().exp()
+    """(B, N, N): exp(-squared distance) between each two of (B, D, N) centred points."""
+    exact = points.double()
+    norms = exact.square().sum(1, keepdim=True)
+    return torch.baddbmm(norms + norms.mT, exact.mT, exact, beta=-1, alpha=2).to(points.dtype).exp()
 
 
-def diffusion_factor(links: Tensor, leaks: Tensor) -> Tensor:
-    """Prepare `diffuse` for symmetric (B, N, N) link weights and (B, N) positive leaks."""
-    return torch.linalg.cholesky_ex(torch.diag_embed(links.sum(-1) + leaks) - links).L
+def weighted_sums(matrices: Tensor, weights: Tensor) -> Tensor:
+    """(B, K, N): the rows of (B, N, N) matrices, summed with each of (B, K, N) weights."""
+    return (matrices[:, None] * weights[:, :, None]).sum(3)
 
 
-def diffuse(factor: Tensor, sources: Tensor) -> Tensor:
-    """(B, N) levels at which each node's source equals its leak plus its flow along the links."""
-    halfway = torch.linalg.solve_triangular(factor, sources[..., None], upper=False)
-    return torch.linalg.solve_triangular(factor.mT, halfway, upper=True)[..., 0]
+def neighbors(planes: Tensor, radius: int) -> Tensor:
+    """A (B, C, 2r + 1, 2r + 1, G, G) view of the values around each node; zeros beyond the edge."""
+    grid = planes.shape[-1]
+    return F.pad(planes, (radius,) * 4).unfold(2, grid, 1).unfold(3, grid, 1)
+
+
+@fused
+def diffusion_matrix(links: Tensor, leaks: Tensor) -> Tensor:
+    """(B, N, N): the level of each node of a G×G grid when a unit source flows into another.
+
+    That is the inverse of the graph's Laplacian plus the positive (B, 1, G, G) `leaks`. The `links`
+    are symmetric, and laid out as one channel of `neighbors`.
+    """
+    window, grid = links.shape[1], links.shape[-1]
+    places = torch.arange(grid, device=links.device)
+    # Nodes outside the window take the zeros that pad it.
+    steps = (places - places[:, None] + window // 2).clamp(-1, window)
+    rows, columns = places.view(-1, 1, 1, 1), places.view(-1, 1, 1)
+    padded = F.pad(links.double(), (0, 0, 0, 0, 0, 1, 0, 1))
+    dense = (
+        padded[:, steps[:, None, :, None], steps[:, None], rows, columns].flatten(3).flatten(1, 2)
+    )
+    laplacian = torch.diag_embed(dense.sum(2) + leaks.flatten(1)) - dense
+    identity = torch.eye(grid * grid, dtype=torch.float64, device=links.device)
+    root = torch.linalg.solve_triangular(
+        torch.linalg.cholesky_ex(laplacian).L, identity, upper=False
+    )
+    return (root.mT @ root).to(links.dtype)

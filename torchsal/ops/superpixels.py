@@ -1,73 +1,82 @@
-"""Soft superpixels on square (B, C, S, S) planes.
+"""Soft superpixels on square (B, C, S, S) planes, of which the first three are CIELab.
 
 The planes are cut into G×G cells, and each cell seeds one superpixel. A pixel is shared among the
-superpixels of the 3×3 cells around its own: *memberships* are (B, 9, S, S) and sum to 1 a pixel.
-Being soft, they change continuously with the image, where SLIC's labels jump.
+superpixels of the 3×3 cells around its own, so the shares change continuously with the image,
+where SLIC's labels jump. A superpixel's *centre* is its offset down and across from the middle of
+its cell, in cells, and then its colour: (B, 5 or more, G, G).
 """
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from torchsal.ops.dispatch import Backend, fused
+from torchsal.ops.dispatch import fused
 
+#: A pixel's share falls by a factor e at this distance from a centre, in Lab units and in cells.
+COLOR_STEP, CELL_STEP = 6.0, 0.4
 #: Every pixel gives this much to its own cell's superpixel, so that none is ever empty.
 HOME_SHARE = 1e-3
 
 
-def soft_superpixels(planes: Tensor, grid: int, rounds: int, *, backend: Backend = "auto") -> Tensor:
-    """Memberships from `rounds` of soft k-means, which runs at half the size.
+def seeds(planes: Tensor, grid: int) -> Tensor:
+    """The centres of the `grid`×`grid` cells themselves."""
+    return F.pad(F.avg_pool2d(planes, planes.shape[-1] // grid), (0, 0, 0, 0, 2, 0))
 
-    `planes` holds colour and position, scaled so that a distance of 1 is a clear difference.
-    S is a multiple of 2·`grid`.
+
+@fused
+def pool(planes: Tensor, centers: Tensor) -> tuple[Tensor, Tensor]:
+    """One round of soft k-means: the new (B, 2 + C, G, G) centres and (B, 1, G, G) areas in cells.
+
+    Planes after the third are averaged too, and do not affect the shares.
     """
-    half = F.avg_pool2d(planes, 2)
-    centers = F.avg_pool2d(half, half.shape[-1] // grid)
-    for _ in range(rounds):
-        centers, _ = pool(assign(half, centers, backend=backend), half, grid, backend=backend)
-    return assign(planes, centers, backend=backend)
-
-
-@fused
-def assign(planes: Tensor, centers: Tensor) -> Tensor:
-    """Memberships in proportion to exp(-squared distance) from the (B, C, G, G) centres."""
     grid = centers.shape[-1]
-    outside = _around(torch.ones_like(centers[:1, 0])) == 0
-    pairs = zip(_cells(planes, grid).split(1, 1), centers.unbind(1), strict=True)
-    distances = torch.where(outside, torch.inf, 0).to(planes.dtype)
-    for plane, center in pairs:
-        distances = distances + (plane - _around(center)).square()
-    shares = (-distances).softmax(1)
-    home = torch.arange(9, device=planes.device).view(9, 1, 1, 1, 1) == 4
-    return shares.lerp(home.to(planes.dtype), HOME_SHARE).view(-1, 9, *planes.shape[-2:])
+    shares = _shares(planes, centers)
+    values = [*_offsets(planes, grid), *_cells(planes, grid).split(1, 1)]
+    given = torch.stack([shares.mean(-1), *((shares * value).mean(-1) for value in values)], 1)
+    # The superpixel at k receives what the cells opposite to k give.
+    given = F.pad(given, (1, 1, 1, 1))
+    totals = torch.stack(
+        [given[:, :, 8 - k, k // 3 : k // 3 + grid, k % 3 : k % 3 + grid] for k in range(9)]
+    ).sum(0)
+    return totals[:, 1:] / totals[:, :1], totals[:, :1]
 
 
 @fused
-def pool(memberships: Tensor, planes: Tensor, grid: int) -> tuple[Tensor, Tensor]:
-    """Each superpixel's (B, C, G, G) mean of the planes, and its (B, 1, G, G) area in cells."""
-    shares = _cells(memberships, grid)
-
-    def total(values: Tensor) -> Tensor:
-        return F.fold(values.mean((3, 5)).flatten(2), (grid, grid), 3, padding=1)
-
-    areas = total(shares)
-    totals = [total(shares * plane) for plane in _cells(planes, grid).split(1, 1)]
-    return torch.cat(totals, 1) / areas, areas
-
-
-@fused
-def paint(memberships: Tensor, values: Tensor) -> Tensor:
+def paint(planes: Tensor, centers: Tensor, values: Tensor) -> Tensor:
     """(B, 1, S, S): the superpixels' (B, 1, G, G) values, spread over their pixels."""
-    painted = (_cells(memberships, values.shape[-1]) * _around(values[:, 0])).sum(1)
-    return painted.view(-1, 1, *memberships.shape[-2:])
+    painted = (_shares(planes, centers) * _around(values, 0)[0]).sum(1)
+    return F.pixel_shuffle(painted.permute(0, 3, 1, 2), planes.shape[-1] // values.shape[-1])
+
+
+def _shares(planes: Tensor, centers: Tensor) -> Tensor:
+    """(B, 9, G, G, pixels of a cell): each pixel's share in the superpixels around its cell."""
+    grid = centers.shape[-1]
+    pixels = [*_offsets(planes, grid), *_cells(planes[:, :3], grid).split(1, 1)]
+    steps = (CELL_STEP,) * 2 + (COLOR_STEP,) * 3
+    logits = _around(torch.zeros_like(centers[:1, :1]), -torch.inf)[0]
+    for pixel, center, step in zip(pixels, _around(centers[:, :5], 0), steps, strict=True):
+        difference = pixel - center
+        logits = logits.addcmul(difference, difference, value=-1 / step**2)
+    home = torch.arange(9, device=planes.device).view(9, 1, 1, 1) == 4
+    return logits.softmax(1).lerp(home.to(planes.dtype), HOME_SHARE)
 
 
 def _cells(planes: Tensor, grid: int) -> Tensor:
-    """(B, C, G, S/G, G, S/G)."""
-    return planes.unflatten(3, (grid, -1)).unflatten(2, (grid, -1))
+    """(B, C, G, G, pixels of a cell)."""
+    return planes.unflatten(3, (grid, -1)).unflatten(2, (grid, -1)).transpose(3, 4).flatten(4)
 
 
-def _around(values: Tensor) -> Tensor:
-    """(B, 9, G, 1, G, 1): the (B, G, G) values around each cell, and zeros beyond the edge."""
+def _offsets(planes: Tensor, grid: int) -> tuple[Tensor, Tensor]:
+    """Two (9, 1, 1, pixels of a cell): how far down and across pixels lie from the cells around."""
+    cell = planes.shape[-1] // grid
+    steps = torch.arange(3 * cell, dtype=planes.dtype, device=planes.device).view(3, cell).flip(0)
+    steps = (steps + 0.5) / cell - 1.5
+    down, across = torch.broadcast_tensors(steps[:, None, :, None], steps[:, None])
+    return down.reshape(9, 1, 1, -1), across.reshape(9, 1, 1, -1)
+
+
+def _around(values: Tensor, outside: float) -> tuple[Tensor, ...]:
+    """For each channel of (B, C, G, G) values, the (B, 9, G, G, 1) values around each cell."""
     grid = values.shape[-1]
-    return F.unfold(values[:, None], 3, padding=1).view(-1, 9, grid, 1, grid, 1)
+    windows = F.pad(values, (1, 1, 1, 1), value=outside).unfold(2, grid, 1).unfold(3, grid, 1)
+    return windows.flatten(2, 3)[..., None].unbind(1)

@@ -1,136 +1,171 @@
-"""Soft superpixels, a row of cells at a time, so that the inner loops run along whole rows."""
+"""Soft superpixels. The inner loops run over the cells, for the same pixel of each.
+
+Cells lie in a flat list with a gap after each row, so that every neighbour is a fixed step away.
+"""
 
 import numpy as np
-from numpy import float32, ndarray
+from numpy import float32, ndarray, uint64
 from torch import Tensor
 
 from torchsal.kernels.cpu.elementary import one_minus_exp2
 from torchsal.kernels.cpu.runtime import inline, jit, parallel
-from torchsal.ops.superpixels import HOME_SHARE
+from torchsal.ops.superpixels import CELL_STEP, COLOR_STEP, HOME_SHARE
 
+# Arguments, since Numba's cache would keep the old value of another file's constant.
+_SETTINGS = np.array([np.log2(np.e) / CELL_STEP**2, np.log2(np.e) / COLOR_STEP**2, HOME_SHARE], "f")
 _FAR = 1e6  # the centre of a superpixel beyond the edge
-_LOG2_E = float32(np.log2(np.e))
 
 
 @inline
-def _spread(values: ndarray, row: int, outside: float, around: ndarray) -> None:
-    """Fill (9, S) `around` with the (G, G) values around each pixel in a row of cells."""
-    grid = len(values)
-    cell = around.shape[1] // grid
+def _lanes(grid: int) -> int:
+    """The length of the list, rounded up to whole vectors."""
+    return (grid * (grid + 1) + 31) // 32 * 32
+
+
+@inline
+def _lay_out(values: ndarray, outside: float) -> ndarray:
+    """(C, G, G) values as lists in which cell `at` finds neighbour k at `at + _step(k)`."""
+    channels, grid, _ = values.shape
+    lists = np.empty((channels, _lanes(grid) + 2 * grid + 4), float32)
+    lists.fill(outside)
+    for channel in range(channels):
+        for row in range(grid):
+            for column in range(grid):
+                lists[channel, (row + 1) * (grid + 1) + column + 1] = values[channel, row, column]
+    return lists
+
+
+@inline
+def _step(k: int, grid: int) -> int:
+    return uint64(k // 3 * (grid + 1) + k % 3)
+
+
+@inline
+def _offset(pixel: int, cell: int, neighbor: int) -> float32:
+    return float32((pixel + 0.5) / cell + 0.5 - neighbor)
+
+
+@inline
+def _share_out(
+    planes: ndarray,
+    centers: ndarray,
+    grid: int,
+    y: int,
+    x: int,
+    settings: ndarray,
+    pixels: ndarray,
+    shares: ndarray,
+) -> None:
+    """Read pixel (y, x) of every cell into `pixels`, and its shares into nine rows of `shares`."""
+    cell, lanes = planes.shape[-1] // grid, uint64(shares.shape[1])
+    by_place, by_color, home_share = settings[0], settings[1], settings[2]
+    for channel in range(len(planes)):
+        for row in range(grid):
+            for column in range(grid):
+                value = planes[channel, uint64(row * cell + y), uint64(column * cell + x)]
+                pixels[channel, uint64(row * (grid + 1) + column)] = value
+    least, total = shares[9], shares[10]
+    least.fill(np.inf)
+    total.fill(0)
     for k in range(9):
-        y = row + k // 3 - 1
-        for column in range(grid):
-            x = column + k % 3 - 1
-            value = values[y, x] if 0 <= y < grid and 0 <= x < grid else float32(outside)
-            for at in range(np.uint64(column * cell), np.uint64((column + 1) * cell)):
-                around[k, at] = value
+        step, down, across = _step(k, grid), _offset(y, cell, k // 3), _offset(x, cell, k % 3)
+        for at in range(lanes):
+            dy, dx = down - centers[0, at + step], across - centers[1, at + step]
+            dl = pixels[0, at] - centers[2, at + step]
+            da = pixels[1, at] - centers[3, at + step]
+            db = pixels[2, at] - centers[4, at + step]
+            shares[k, at] = by_place * (dy * dy + dx * dx) + by_color * (
+                dl * dl + da * da + db * db
+            )
+        for at in range(lanes):
+            least[at] = shares[k, at] if shares[k, at] < least[at] else least[at]
+    for k in range(9):
+        for at in range(lanes):
+            share = float32(1) - one_minus_exp2(shares[k, at] - least[at])
+            shares[k, at] = share
+            total[at] += share
+    for at in range(lanes):
+        total[at] = (float32(1) - home_share) / total[at]
+    for k in range(9):
+        home = home_share if k == 4 else float32(0)
+        for at in range(lanes):
+            shares[k, at] = shares[k, at] * total[at] + home
 
 
 @jit
-def _assign(start: int, stop: int, planes: ndarray, centers: ndarray, out: ndarray) -> None:
-    _, channels, _, size = planes.shape
+def _pool(
+    start: int, stop: int, planes: ndarray, centers: ndarray, settings: ndarray, out: ndarray
+) -> None:
+    """`out[image, y]`: the area, offsets and planes that pixel row y of the cells contributes."""
+    channels, grid = planes.shape[1], centers.shape[-1]
+    cell, lanes = planes.shape[-1] // grid, uint64(_lanes(grid))
+    pixels, shares = np.zeros((channels, lanes), float32), np.zeros((11, lanes), float32)
+    inside = np.zeros(lanes, float32)
+    for at in range(grid * (grid + 1)):
+        inside[at] = at % (grid + 1) < grid
+    for image in range(start, stop):
+        around = _lay_out(centers[image], _FAR)
+        totals = np.zeros((3 + channels, around.shape[1]), float32)
+        for pixel in range(cell * cell):
+            y, x = divmod(pixel, cell)
+            _share_out(planes[image], around, grid, y, x, settings, pixels, shares)
+            for k in range(9):
+                step = _step(k, grid)
+                for channel in range(3):
+                    factor = (float32(1), _offset(y, cell, k // 3), _offset(x, cell, k % 3))[
+                        channel
+                    ]
+                    for at in range(lanes):
+                        totals[channel, at + step] += shares[k, at] * inside[at] * factor
+                for channel in range(channels):
+                    for at in range(lanes):
+                        totals[3 + channel, at + step] += shares[k, at] * pixels[channel, at]
+        for channel in range(3 + channels):
+            for row in range(grid):
+                for column in range(grid):
+                    at = (row + 1) * (grid + 1) + column + 1
+                    divisor = totals[0, at] if channel else float32(cell * cell)
+                    out[image, channel, row, column] = totals[channel, at] / divisor
+
+
+@jit
+def _paint(
+    start: int,
+    stop: int,
+    planes: ndarray,
+    centers: ndarray,
+    values: ndarray,
+    settings: ndarray,
+    out: ndarray,
+) -> None:
     grid = centers.shape[-1]
-    around, shares = np.empty((channels, 9, size), float32), np.empty((9, size), float32)
-    least, total = np.empty(size, float32), np.empty(size, float32)
+    cell, lanes = planes.shape[-1] // grid, uint64(_lanes(grid))
+    pixels, shares = np.zeros((3, lanes), float32), np.zeros((11, lanes), float32)
+    painted = np.empty(lanes, float32)
     for job in range(start, stop):
-        image, row = divmod(job, grid)
-        for channel in range(channels):
-            _spread(centers[image, channel], row, _FAR, around[channel])
-        for y in range(row * size // grid, (row + 1) * size // grid):
-            for x in range(size):
-                least[x], total[x] = np.inf, 0
+        image, y = divmod(job, cell)
+        around, paints = _lay_out(centers[image], _FAR), _lay_out(values[image], 0.0)
+        for x in range(cell):
+            _share_out(planes[image, :3], around, grid, y, x, settings, pixels, shares)
+            painted.fill(0)
             for k in range(9):
-                for x in range(size):
-                    shares[k, x] = 0
-                for channel in range(channels):
-                    for x in range(size):
-                        step = planes[image, channel, y, x] - around[channel, k, x]
-                        shares[k, x] += step * step
-                for x in range(size):
-                    least[x] = shares[k, x] if shares[k, x] < least[x] else least[x]
-            for k in range(9):
-                for x in range(size):
-                    shares[k, x] = float32(1) - one_minus_exp2((shares[k, x] - least[x]) * _LOG2_E)
-                    total[x] += shares[k, x]
-            for x in range(size):
-                total[x] = float32(1 - HOME_SHARE) / total[x]
-            for k in range(9):
-                home = float32(HOME_SHARE if k == 4 else 0)
-                for x in range(size):
-                    out[image, k, y, x] = shares[k, x] * total[x] + home
+                step = _step(k, grid)
+                for at in range(lanes):
+                    painted[at] += shares[k, at] * paints[0, at + step]
+            for row in range(grid):
+                for column in range(grid):
+                    value = painted[uint64(row * (grid + 1) + column)]
+                    out[image, 0, uint64(row * cell + y), uint64(column * cell + x)] = value
 
 
-@jit
-def _cell_totals(start: int, stop: int, shares: ndarray, planes: ndarray, out: ndarray) -> None:
-    """`out[image, k, row, column]`: what a cell gives its k-th superpixel; the area comes last."""
-    _, channels, _, size = planes.shape
-    grid = out.shape[2]
-    cell = size // grid
-    sums = np.empty((channels + 1, size), float32)
-    for job in range(start, stop):
-        image, row = divmod(job, grid)
-        for k in range(9):
-            sums.fill(0)
-            for y in range(row * cell, (row + 1) * cell):
-                for channel in range(channels):
-                    for x in range(size):
-                        sums[channel, x] += shares[image, k, y, x] * planes[image, channel, y, x]
-                for x in range(size):
-                    sums[channels, x] += shares[image, k, y, x]
-            for channel in range(channels + 1):
-                for offset in range(np.uint64(cell)):
-                    for column in range(np.uint64(grid)):
-                        at = column * np.uint64(cell) + offset
-                        out[image, k, row, column, channel] += sums[channel, at]
+def pool(planes: Tensor, centers: Tensor) -> tuple[Tensor, Tensor]:
+    out = planes.new_empty(len(planes), 3 + planes.shape[1], *centers.shape[-2:])
+    parallel(_pool, len(planes), planes, centers, _SETTINGS, out)
+    return out[:, 1:], out[:, :1]
 
 
-@jit
-def _gather(start: int, stop: int, totals: ndarray, cell: int, means: ndarray, areas: ndarray) -> None:
-    _, channels, grid, _ = means.shape
-    sums = np.empty(channels + 1, float32)
-    for job in range(start, stop):
-        image, row = divmod(job, grid)
-        for column in range(grid):
-            sums.fill(0)
-            for k in range(9):
-                y, x = row - k // 3 + 1, column - k % 3 + 1
-                if 0 <= y < grid and 0 <= x < grid:
-                    for channel in range(channels + 1):
-                        sums[channel] += totals[image, k, y, x, channel]
-            areas[image, 0, row, column] = sums[channels] / cell**2
-            for channel in range(channels):
-                means[image, channel, row, column] = sums[channel] / sums[channels]
-
-
-@jit
-def _paint(start: int, stop: int, shares: ndarray, values: ndarray, out: ndarray) -> None:
-    size, grid = out.shape[-1], values.shape[-1]
-    around = np.empty((9, size), float32)
-    for job in range(start, stop):
-        image, row = divmod(job, grid)
-        _spread(values[image, 0], row, 0.0, around)
-        for y in range(row * size // grid, (row + 1) * size // grid):
-            for k in range(9):
-                for x in range(size):
-                    out[image, 0, y, x] += shares[image, k, y, x] * around[k, x]
-
-
-def assign(planes: Tensor, centers: Tensor) -> Tensor:
-    out = planes.new_empty(len(planes), 9, *planes.shape[-2:])
-    parallel(_assign, len(planes) * centers.shape[-1], planes, centers, out)
-    return out
-
-
-def pool(memberships: Tensor, planes: Tensor, grid: int) -> tuple[Tensor, Tensor]:
-    count, channels, _, size = planes.shape
-    totals = planes.new_zeros(count, 9, grid, grid, channels + 1)
-    means, areas = (planes.new_empty(count, depth, grid, grid) for depth in (channels, 1))
-    parallel(_cell_totals, count * grid, memberships, planes, totals)
-    parallel(_gather, count * grid, totals, size // grid, means, areas)
-    return means, areas
-
-
-def paint(memberships: Tensor, values: Tensor) -> Tensor:
-    out = values.new_zeros(len(values), 1, *memberships.shape[-2:])
-    parallel(_paint, len(values) * values.shape[-1], memberships, values, out)
+def paint(planes: Tensor, centers: Tensor, values: Tensor) -> Tensor:
+    out = planes.new_empty(len(planes), 1, *planes.shape[-2:])
+    rows = len(planes) * planes.shape[-1] // centers.shape[-1]
+    parallel(_paint, rows, planes, centers, values, _SETTINGS, out)
     return out
