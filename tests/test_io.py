@@ -11,7 +11,8 @@ import torch
 from PIL import ExifTags, Image, ImageCms
 
 from tests.files import fill, picture
-from torchsal.io import ImageError, find_images, find_output, output_names, read_image
+from torchsal.evaluation import SavedMaps
+from torchsal.io import ImageError, find_images, output_names, read_image
 
 RGB = np.asarray(picture())
 GREY = np.asarray(picture().convert("L"))
@@ -198,4 +199,4 @@ def test_outputs_never_collide_and_are_found_again(tmp_path, seed):
     for output in outputs:
         (tmp_path / output).touch(exist_ok=False)
     for image, output in zip(images, outputs, strict=True):
-        assert find_output(tmp_path, image) == tmp_path / output
+        assert SavedMaps(tmp_path).find(image, image.name) == tmp_path / output

@@ -3,13 +3,12 @@
 from torchsal.io.decode import ImageError, read_image
 from torchsal.io.discover import IMAGE_SUFFIXES, find_images, is_litter
 from torchsal.io.marks import is_output
-from torchsal.io.naming import find_output, output_names
+from torchsal.io.naming import output_names
 
 __all__ = [
     "IMAGE_SUFFIXES",
     "ImageError",
     "find_images",
-    "find_output",
     "is_litter",
     "is_output",
     "output_names",

@@ -1,4 +1,4 @@
-"""The rule that names an image's output, for writing it and for finding it again."""
+"""The rule that names an image's output."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -22,10 +22,3 @@ def output_names(images: Sequence[Path]) -> list[Path]:
         long if taken[stem] > 1 else short
         for stem, (long, short) in zip(stems, map(possible_names, images), strict=True)
     ]
-
-
-def find_output(folder: Path, image: Path) -> Path | None:
-    """The file in `folder` that `output_names` gave the relative path `image`, if any."""
-    return next(
-        (folder / name for name in possible_names(image) if (folder / name).is_file()), None
-    )
