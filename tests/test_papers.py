@@ -2,6 +2,8 @@
 
 import re
 
+import copy
+
 import numpy as np
 import pytest
 import torch
@@ -190,12 +192,23 @@ def test_compiled_training_keeps_the_kernels(name, hot_ops, device, monkeypatch)
     detector = torchsal.create(name).train()
     expected, expected_gradient = maps_and_gradient(detector)
     monkeypatch.setattr(kernels, "select", spy)
+    torch.compiler.reset()
     # Inductor takes most of a minute on a small CPU.
     backend = "inductor" if device.type == "cuda" else "aot_eager"
     maps, gradient = maps_and_gradient(torch.compile(detector, fullgraph=True, backend=backend))
     assert chosen == hot_ops
     torch.testing.assert_close(maps, expected, rtol=0, atol=5e-3)
     assert (gradient - expected_gradient).norm() < 0.05 * expected_gradient.norm()
+
+
+def test_compiled_copies_each_keep_their_own_settings():
+    original, image = torchsal.MultiscalePCA(), photographs(40, 48)[0]
+    changed = copy.deepcopy(original)
+    changed.num_components = 2
+    for detector in original, changed:
+        compiled = torch.compile(detector, fullgraph=True, backend="aot_eager")
+        torch.testing.assert_close(compiled(image), detector(image))
+    assert not torch.allclose(original(image), changed(image), atol=0.01)
 
 
 @pytest.mark.parametrize("name", ["mspca", "msnr"])

@@ -52,13 +52,16 @@ def test_low_precision_is_computed_in_float32(detector, images, dtype):
 
 
 @pytest.mark.needs("compile")
-def test_compiles_as_one_graph_and_again_at_a_new_size(detector, images):
+def test_traces_as_one_graph(name, images):
+    detector = torchsal.create(name, backend="torch")
     torch.compiler.reset()
-    # Symbolic sizes trace slowly through pyramids; those methods get them with the GPU's tests.
-    quick = images.device.type == "cpu" and ".classic." in type(detector).__module__
-    compiled = torch.compile(
-        detector, fullgraph=True, backend="eager", dynamic=False if quick else None
-    )
+    assert_same(torch.compile(detector, fullgraph=True, backend="eager")(images), detector(images))
+
+
+@pytest.mark.needs("compile")
+def test_compiles_again_at_a_new_size(detector, images):
+    torch.compiler.reset()
+    compiled = torch.compile(detector, fullgraph=True, backend="eager")
     for batch in images, photographs(52, 44)[1:].to(images.device):
         assert_same(compiled(batch), detector(batch), 5e-3)
 

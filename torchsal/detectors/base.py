@@ -1,13 +1,13 @@
 """The contract that every detector keeps."""
 
 from collections.abc import Sequence
-from typing import ClassVar, TypedDict, get_args, overload
+from typing import Any, ClassVar, TypedDict, get_args, overload
 
 import torch
 from torch import Tensor, nn
 
-from torchsal.detectors import settings
-from torchsal.detectors.inputs import check_layout, check_values, has_features, to_levels
+from torchsal.detectors import settings, whole
+from torchsal.detectors.inputs import check_layout, check_values, has_features, new_maps, to_levels
 from torchsal.ops.dispatch import Backend, is_tracing
 from torchsal.ops.maps import stretch
 from torchsal.ops.resample import fit, resize
@@ -67,6 +67,7 @@ class Detector(nn.Module):
         self.normalize = settings.flag("normalize", normalize)
         self.check_range = settings.flag("check_range", check_range)
         self.backend = settings.choice("backend", backend, get_args(Backend))
+        self._handle = whole.register(self)
 
     def score(self, images: Tensor) -> Tensor:
         """(B, 1, h, w) scores for (B, 3, H, W) float RGB in [0, 1]; they are resized to H×W."""
@@ -96,21 +97,30 @@ class Detector(nn.Module):
         public = (item for item in vars(self).items() if not item[0].startswith("_"))
         return ", ".join(f"{name}={value!r}" for name, value in public if name != "training")
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        self._handle = whole.register(self)
+
     def _maps(self, images: Tensor) -> Tensor:
-        shape = (*images.shape[:-3], 1, *images.shape[-2:])
-        dtype = torch.float64 if images.dtype == torch.float64 else torch.float32
         if images.numel() == 0:
-            return images.new_empty(shape, dtype=dtype)
-        images = images.reshape(-1, *images.shape[-3:])
+            return new_maps(images)
+        batch = images.reshape(-1, *images.shape[-3:])
+        if self.backend == "auto" and whole.applies(batch):
+            maps = whole.maps(batch, self._handle)
+        else:
+            maps = self._chunked_maps(batch)
+        return maps.view(*images.shape[:-3], *maps.shape[1:])
+
+    def _chunked_maps(self, images: Tensor) -> Tensor:
         with torch.autocast(images.device.type, enabled=False):
             chunks = self._chunks(images)
             if len(chunks) == 1:
-                return self._chunk_maps(images, dtype).view(shape)
-            maps, done = images.new_empty((len(images), *shape[-3:]), dtype=dtype), 0
+                return self._chunk_maps(images)
+            maps, done = new_maps(images), 0
             for chunk in chunks:
-                maps[done : done + len(chunk)] = self._chunk_maps(chunk, dtype)
+                maps[done : done + len(chunk)] = self._chunk_maps(chunk)
                 done += len(chunk)
-        return maps.view(shape)
+        return maps
 
     def _chunks(self, images: Tensor) -> Sequence[Tensor]:
         if is_tracing():
@@ -119,9 +129,9 @@ class Detector(nn.Module):
         most = max(1, budget // max(images.shape[-2] * images.shape[-1], self.least_pixels))
         return images.tensor_split(-(-len(images) // most))
 
-    def _chunk_maps(self, images: Tensor, dtype: torch.dtype) -> Tensor:
+    def _chunk_maps(self, images: Tensor) -> Tensor:
         size = images.shape[-2:]
-        images = to_levels(images, dtype, self.mean, self.std)
+        images = to_levels(images, self.mean, self.std)
         # Resized first, so that a large 8-bit photograph never exists as floats.
         working = resize(images, self.working_size(size), backend=self.backend)
         if images.dtype == torch.uint8:
@@ -130,4 +140,4 @@ class Detector(nn.Module):
         if "flat" in self.capabilities:
             scores = torch.where(has_features(images), scores, 0)
         maps = resize(scores, size, backend=self.backend)
-        return stretch(maps, backend=self.backend) if self.normalize else maps.contiguous()
+        return (stretch(maps, backend=self.backend) if self.normalize else maps).contiguous()

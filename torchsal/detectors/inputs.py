@@ -77,12 +77,21 @@ def _likely_cause(low: float, high: float, normalization: Channels) -> str:
     return "They look normalised: give the detector the pipeline's mean= and std="
 
 
-def to_levels(images: Tensor, dtype: torch.dtype, mean: Channels, std: Channels) -> Tensor:
-    """Contiguous (B, C, H, W) images: uint8 as it is, and floats as `dtype` in [0, 1]."""
+def new_maps(images: Tensor) -> Tensor:
+    """An empty map for each image."""
+    return images.new_empty((*images.shape[:-3], 1, *images.shape[-2:]), dtype=_precision(images))
+
+
+def _precision(images: Tensor) -> torch.dtype:
+    return torch.float64 if images.dtype == torch.float64 else torch.float32
+
+
+def to_levels(images: Tensor, mean: Channels, std: Channels) -> Tensor:
+    """Contiguous (B, C, H, W) images: uint8 as it is, and floats in [0, 1] and not in half."""
     images = images.contiguous()
     if images.dtype == torch.uint8:
         return images
-    return _denormalize(images.to(dtype), mean, std).nan_to_num().clamp_(0, 1)
+    return _denormalize(images.to(_precision(images)), mean, std).nan_to_num().clamp_(0, 1)
 
 
 def has_features(images: Tensor) -> Tensor:

@@ -17,6 +17,8 @@ from torchsal.ops.wavelets import Bands, filter_bank, wavelet_bands
 
 # A band whose scores span less is not stretched in full, so an empty chroma channel adds nothing.
 _LEAST_RANGE = 0.01
+# Narrower than the rounding of Lab values, and near where the exponents overflow.
+_LEAST_SIGMA = 1e-6
 
 
 class NonRedundancy(Detector):
@@ -62,6 +64,8 @@ class NonRedundancy(Detector):
         if window % 2 == 0:
             raise ValueError(f"window must be odd, got {window!r}")
         self.sigma = settings.positive("sigma", sigma)
+        if sigma < _LEAST_SIGMA:
+            raise ValueError(f"sigma must be at least {_LEAST_SIGMA}, got {sigma!r}")
         self.bands = settings.choice("bands", bands, get_args(Bands))
         weights = settings.several("channel_weights", channel_weights, settings.finite, (3,))
         if min(weights) < 0 or max(weights) == 0:

@@ -1,9 +1,4 @@
-"""Where the iterative kernels stop, and start. The CPU and CUDA kernels share these."""
-
-from functools import cache
-
-import torch
-from torch import Tensor
+"""Where the iterative kernels stop. The CPU and CUDA kernels share these."""
 
 # Lanczos: a Ritz pair has converged when its residual is this share of its eigenvalue ...
 RESIDUAL = 1e-5
@@ -28,11 +23,3 @@ LARGEST_WINDOW = 7
 def most_lanczos_steps(length: int, width: int, count: int) -> int:
     """Enough to exhaust a small matrix, and to separate the crowded eigenvalues of pure noise."""
     return min(2 * length + 2, width, 96 + 8 * count)
-
-
-@cache
-def lanczos_start(width: int, device: torch.device) -> Tensor:
-    """A fixed unit vector with a part along every axis that a matrix may have."""
-    generator = torch.Generator().manual_seed(0)
-    vector = torch.randn(width, generator=generator, dtype=torch.float32, device="cpu")
-    return (vector / vector.norm()).to(device)

@@ -53,13 +53,13 @@ def opaque(
             parameter.startswith("Tensor") and not parameter.endswith("positions")
             for parameter in parameters.split(", ")
         )
-        forward_op = _define(
+        forward_op = define(
             name,
             f"({parameters}, str backend) -> Tensor",
             lambda *arguments: _run(definition, arguments[:-1], arguments[-1]).contiguous(),
             lambda *arguments: fake(*arguments[:-1]),
         )
-        backward_op = _define(
+        backward_op = define(
             f"{name}_backward",
             f"(Tensor grad, Tensor result, {parameters}, str backend) -> Tensor[]",
             lambda *arguments: [grad.contiguous() for grad in backward(*arguments)],
@@ -100,6 +100,11 @@ def is_exporting() -> bool:
     return torch.compiler.is_exporting() and not torch.compiler.is_dynamo_compiling()
 
 
+def needs_gradient(tensor: Tensor) -> bool:
+    """Whether autograd would follow an op on this tensor."""
+    return tensor.requires_grad and torch.is_grad_enabled()
+
+
 def block_length(item_size: int, like: Tensor) -> int:
     """How many items of `item_size` values a torch op handles at once, to bound its memory."""
     # A CPU wants blocks that stay in its cache; a GPU or an unrolled graph wants few of them.
@@ -107,7 +112,8 @@ def block_length(item_size: int, like: Tensor) -> int:
     return max(1, (2**18 if in_cache else 2**24) // item_size)
 
 
-def _define(name: str, schema: str, real: Callable[..., Any], fake: Callable[..., Any]) -> Any:
+def define(name: str, schema: str, real: Callable[..., Any], fake: Callable[..., Any]) -> Any:
+    """Register `torchsal::name` for every device."""
     # `torch.library.custom_op` would import the compiler at the first call, which takes a second.
     _LIBRARY.define(name + schema, tags=torch.Tag.pt2_compliant_tag)
     _LIBRARY.impl(name, real, "CompositeExplicitAutograd")
@@ -118,7 +124,7 @@ def _define(name: str, schema: str, real: Callable[..., Any], fake: Callable[...
 def _is_direct(arguments: tuple[Any, ...]) -> bool:
     """Whether a kernel may read these arguments: real memory that nothing follows or records."""
     return not is_tracing() and all(
-        type(value) is Tensor and not (value.requires_grad and torch.is_grad_enabled())
+        type(value) is Tensor and not needs_gradient(value)
         for value in arguments
         if isinstance(value, Tensor)
     )

@@ -15,14 +15,19 @@ def pad(planes: Tensor, before: int, after: int, dim: int, border: Border = "ref
     """Extend dimension -1 or -2 by any amount, which `F.pad` refuses on tiny images."""
     if border == "zeros":
         return F.pad(planes, (0, 0) * (-1 - dim) + (before, after))
+    # Slices, not an index: Inductor fails on a mirrored index at a symbolic size.
     size = planes.shape[dim]
-    index = torch.arange(-before, size + after, device=planes.device)
     if border == "replicate" or size == 1:
-        return planes.index_select(dim, index.clamp(0, size - 1))
-    repeats_edge = int(border == "symmetric")
-    period = 2 * (size - 1 + repeats_edge)
-    index = index - period * index.div(period, rounding_mode="floor")
-    return planes.index_select(dim, torch.minimum(index, period - repeats_edge - index))
+        start = planes.narrow(dim, 0, 1).repeat_interleave(before, dim)
+        end = planes.narrow(dim, size - 1, 1).repeat_interleave(after, dim)
+        return torch.cat([start, planes, end], dim)
+    skip = int(border == "reflect")
+    head, tail = (wanted if wanted <= size - skip else size - skip for wanted in (before, after))
+    start, end = planes.narrow(dim, skip, head), planes.narrow(dim, size - skip - tail, tail)
+    padded = torch.cat([start.flip(dim), planes, end.flip(dim)], dim)
+    if head == before and tail == after:
+        return padded
+    return pad(padded, before - head, after - tail, dim, border)
 
 
 def mirror(planes: Tensor, margin: int) -> Tensor:
@@ -36,10 +41,11 @@ def correlate(planes: Tensor, filter: Filter, dim: int, border: Border) -> Tenso
     """Filter along dimension -1 or -2, keeping the size."""
     # Shifted sums, not a convolution, which cuDNN runs in TF32 by default.
     size = planes.shape[dim]
-    padded = pad(planes, -filter.start, filter.start + filter.span, dim, border)
-    total = padded.narrow(dim, 0, size) * filter.taps[0]
+    before, after = max(0, -filter.start), max(0, filter.start + filter.span)
+    padded, first = pad(planes, before, after, dim, border), before + filter.start
+    total = padded.narrow(dim, first, size) * filter.taps[0]
     for k, tap in enumerate(filter.taps[1:], 1):
-        total = total.add(padded.narrow(dim, k * filter.dilation, size), alpha=tap)
+        total = total.add(padded.narrow(dim, first + k * filter.dilation, size), alpha=tap)
     return total
 
 

@@ -1,5 +1,7 @@
 """Leading components by Lanczos iteration on XᵀX, which reads X once a step and never forms it."""
 
+from functools import cache
+
 import numpy as np
 from numpy import float32, ndarray
 from torch import Tensor
@@ -9,7 +11,6 @@ from torchsal.kernels.tolerances import (
     BREAKDOWN,
     RESIDUAL,
     SMALLEST_ENERGY,
-    lanczos_start,
     most_lanczos_steps,
 )
 
@@ -112,9 +113,16 @@ def _lanczos(
                     out[image, k, i] += float32(vectors[j, k]) * projections[j, i]
 
 
+@cache
+def _start(width: int) -> ndarray:
+    """A fixed unit vector with a part along every axis that a matrix may have."""
+    vector = np.random.default_rng(0).standard_normal(width, float32)
+    return vector / np.linalg.norm(vector)
+
+
 def leading_components(rows: Tensor, count: int) -> Tensor:
     batch, length, width = rows.shape
     out = rows.new_zeros(batch, count, length)
-    first, most = lanczos_start(width, rows.device), most_lanczos_steps(length, width, count)
+    first, most = _start(width), most_lanczos_steps(length, width, count)
     parallel(_lanczos, batch, rows, first, most, out)
     return out.mT

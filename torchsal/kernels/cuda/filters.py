@@ -1,8 +1,5 @@
 """A separable filter with no padded copy."""
 
-from functools import lru_cache
-
-import torch
 import triton
 import triton.language as tl
 from torch import Tensor
@@ -29,18 +26,16 @@ def _source(at: tl.tensor, size: tl.tensor, BORDER: tl.constexpr) -> tl.tensor:
     return index
 
 
-@triton.jit(do_not_specialize=range(4, 12))
+@triton.jit(do_not_specialize=range(4, 10))
 def _filter(
     planes: tl.tensor,
-    vertical: tl.tensor,
-    horizontal: tl.tensor,
+    vertical: tl.tuple,
+    horizontal: tl.tuple,
     out: tl.tensor,
     height: int,
     width: int,
-    y_taps: int,
     y_start: int,
     y_step: int,
-    x_taps: int,
     x_start: int,
     x_step: int,
     BORDER: tl.constexpr,
@@ -52,20 +47,15 @@ def _filter(
     y = tl.program_id(0) // across % down * ROWS + tl.arange(0, ROWS)[:, None]
     x = tl.program_id(0) % across * COLUMNS + tl.arange(0, COLUMNS)[None, :]
     total = tl.zeros((ROWS, COLUMNS), tl.float32)
-    for i in range(y_taps):
+    for i in tl.static_range(len(vertical)):
         row = _source(y + y_start + i * y_step, height, BORDER)
-        for j in range(x_taps):
+        for j in tl.static_range(len(horizontal)):
             column = _source(x + x_start + j * x_step, width, BORDER)
             values = tl.load(
                 planes + plane + (row * width + column), (row >= 0) & (column >= 0), 0.0
             )
-            total += tl.load(vertical + i) * tl.load(horizontal + j) * values
+            total += vertical[i] * horizontal[j] * values
     tl.store(out + plane + (y * width + x), total, (y < height) & (x < width))
-
-
-@lru_cache(256)
-def _on_device(taps: tuple[float, ...], device: torch.device) -> Tensor:
-    return torch.tensor(taps, dtype=torch.float32, device=device)
 
 
 def separable_filter(
@@ -79,8 +69,8 @@ def separable_filter(
     grid = (
         planes.shape[:-2].numel() * triton.cdiv(height, _TILE[0]) * triton.cdiv(width, _TILE[1]),
     )
-    taps = [_on_device(f.taps, planes.device) for f in (vertical, horizontal)]
-    layout = [n for f in (vertical, horizontal) for n in (len(f.taps), f.start, f.dilation)]
+    taps = [tuple(map(float, f.taps)) for f in (vertical, horizontal)]
+    layout = [n for f in (vertical, horizontal) for n in (f.start, f.dilation)]
     _filter[grid](planes.contiguous(), *taps, out, height, width, *layout, border, *_TILE)
     return out
 

@@ -12,7 +12,6 @@ from torchsal.kernels.tolerances import (
     BREAKDOWN,
     RESIDUAL,
     SMALLEST_ENERGY,
-    lanczos_start,
     most_lanczos_steps,
 )
 
@@ -88,7 +87,6 @@ def _ritz_vectors(
 @triton.jit(do_not_specialize=["length", "count", "most"])
 def _lanczos(
     rows: tl.tensor,
-    start: tl.tensor,
     basis: tl.tensor,
     projections: tl.tensor,
     small: tl.tensor,
@@ -113,7 +111,8 @@ def _lanczos(
     alpha = small + image * (COUNT + 2) * (most + 1)
     beta, ratios = alpha + most + 1, alpha + 2 * (most + 1)
     i, k = tl.arange(0, WIDTH), tl.arange(0, COUNT)
-    q = tl.load(start + i, i < width, 0.0)
+    q = tl.where(i < width, tl.rand(0, i) - 0.5, 0.0)  # has a part along every axis
+    q /= tl.sqrt(tl.sum(q * q))
     tl.store(beta, 0.0)
     entries = tl.zeros((COUNT,), tl.float64)
     steps, trace, running = 0, 0.0, True
@@ -165,11 +164,10 @@ def leading_components(rows: Tensor, count: int) -> Tensor:
         rows.new_empty(batch, most, length),
         rows.new_empty(batch, padded_count + 2, most + 1, dtype=torch.float64),
     )
-    inputs = rows.contiguous(), lanczos_start(width, rows.device)
     limits = RESIDUAL, SMALLEST_ENERGY, BREAKDOWN
     shape = _TILE // padded_width, padded_width, padded_count
     _lanczos[(batch,)](
-        *inputs,
+        rows.contiguous(),
         *scratch,
         out,
         length,
