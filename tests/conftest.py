@@ -18,3 +18,17 @@ def data_root():
     if not os.environ.get("TORCHSAL_DATA"):
         pytest.skip("needs the evaluation data: set TORCHSAL_DATA")
     return Path(os.environ["TORCHSAL_DATA"])
+
+
+@pytest.fixture
+def tiny_dino(monkeypatch):
+    """A small DINOv2 with random weights in place of the real one, so that nothing is fetched."""
+    transformers = pytest.importorskip("transformers")
+    config = transformers.Dinov2Config(
+        hidden_size=32, num_hidden_layers=2, num_attention_heads=2, initializer_range=0.1
+    )
+    with torch.random.fork_rng([]):
+        torch.manual_seed(0)
+        network = transformers.Dinov2Model(config).eval()
+    monkeypatch.setattr("torchsal.detectors.dino._load", lambda model: network)
+    return network

@@ -12,8 +12,12 @@ def pytest_generate_tests(metafunc):
         metafunc.parametrize("name", names)
 
 
+@pytest.fixture(autouse=True)
+def no_download(request):
+    if "name" in request.fixturenames and request.getfixturevalue("name").endswith("-dino"):
+        request.getfixturevalue("tiny_dino")
+
+
 @pytest.fixture
 def detector(name):
-    if name.endswith("-dino"):
-        pytest.importorskip("transformers")
     return torchsal.create(name)
