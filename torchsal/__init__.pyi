@@ -16,3 +16,5 @@ from .detectors.registry import list_detectors as list_detectors
 from .evaluation import evaluate as evaluate
 from .postprocess import Blur as Blur
 from .postprocess import CenterPrior as CenterPrior
+
+__version__: str

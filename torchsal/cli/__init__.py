@@ -2,6 +2,7 @@
 
 import click
 
+from torchsal import __version__
 from torchsal.cli.catalog import list_command
 from torchsal.cli.demo import demo_command
 from torchsal.cli.eval import eval_command
@@ -27,7 +28,7 @@ class _Commands(click.Group):
     cls=_Commands,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-@click.version_option(package_name="torchsal")
+@click.version_option(__version__, prog_name="torchsal")
 def main() -> None:
     """Training-free image saliency."""
 

@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import errno
 from collections.abc import Callable, Iterable, Iterator
-from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from tqdm import tqdm
 
-from torchsal import distributed
+from torchsal import __version__, distributed
 from torchsal.batching import Halving, batch_by_size, default_batch_size, default_workers, prefetch
 from torchsal.io import read_image
 from torchsal.io.marks import Mark
@@ -39,7 +38,7 @@ class Job:
     def recipe(self) -> str:
         """All that decides the pictures, as a line of text."""
         detector = " ".join(repr(self.detector).split())
-        return f"torchsal {version('torchsal')}: {self.render} of {detector} at {self.max_size}"
+        return f"torchsal {__version__}: {self.render} of {detector} at {self.max_size}"
 
 
 class _Work(NamedTuple):
