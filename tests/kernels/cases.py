@@ -3,7 +3,18 @@
 import torch
 
 from tests.pictures import drawings, noisy, photograph, random
-from torchsal.ops import color, density, filters, maps, nearest, patches, pca, resample
+from torchsal.ops import (
+    color,
+    density,
+    filters,
+    graph,
+    maps,
+    nearest,
+    patches,
+    pca,
+    resample,
+    superpixels,
+)
 from torchsal.ops.filters import Filter
 
 
@@ -32,6 +43,22 @@ def _filtered(height, width, border):
         Filter((0.1, -0.7, 0.4, 0.3), -5, 3),
         border,
     )
+
+
+def _superpixels(channels, size, grid):
+    planes = 30 * random(2, channels, size, size)
+    offsets, colors = random(2, 2, grid, grid) - 0.5, 30 * random(2, 4, grid, grid, seed=1)
+    return planes, torch.cat([offsets, colors], 1)
+
+
+def _painted(size, grid):
+    return *_superpixels(3, size, grid), random(2, 1, grid, grid)
+
+
+def _links(grid, radius, leak):
+    weights = random(2, 1, grid, grid) ** 4
+    links = graph.neighbors(weights, radius)[:, 0] * weights[:, None]
+    return links, leak * (0.1 + random(2, 1, grid, grid, seed=1))
 
 
 def _small():
@@ -90,9 +117,18 @@ CASES = {
     "rarity-faint": (density.rarity, lambda: _windows(0.9 + _small() / 250, 3, 40, 90.0), 3e-3),
     "rarity-narrow": (density.rarity, lambda: _windows(_small(), 3, 20, 2.0), 3e-3),
     "rarity-pixels": (density.rarity, lambda: _windows(_small(), 1, 33, 30.0), 3e-3),
+    "pool": (superpixels.pool, lambda: _superpixels(7, 9, 3), 1e-5),
+    "superpixel-paint": (superpixels.paint, lambda: _painted(10, 2), 1e-5),
 }
 
 CPU_CASES = {
+    "pool-large": (superpixels.pool, lambda: _superpixels(3, 96, 16), 1e-5),
+    "pool-one-pixel": (superpixels.pool, lambda: _superpixels(4, 1, 1), 1e-5),
+    "superpixel-paint-large": (superpixels.paint, lambda: _painted(91, 13), 1e-5),
+    "likeness": (graph.likeness, lambda: (3 * random(2, 7, 45) - 1.5,), 1e-5),
+    "diffusion": (graph.diffusion_matrix, lambda: _links(7, 2, 0.01), 1e-5),
+    "diffusion-tight": (graph.diffusion_matrix, lambda: _links(16, 1, 1e-6), 1e-5),
+    "diffusion-all-linked": (graph.diffusion_matrix, lambda: _links(2, 2, 0.01), 1e-5),
     **{
         f"{mode}-{height}x{width}": (
             resample.interpolate,

@@ -10,6 +10,7 @@ from torch.nn import functional as F
 from torchsal.ops.resample import fit, resize
 
 _MOST_CELLS_A_SIDE = 48  # the detectors' cost is quadratic in the cells
+_LEAST_ATTENTION = 1e-3  # of the mean; the detectors take its logarithm
 
 
 class Features(NamedTuple):
@@ -17,7 +18,7 @@ class Features(NamedTuple):
 
     #: (B, C, h, w): a unit vector for each cell.
     grid: Tensor
-    #: (B, 1, h, w): how much the backbone attends to each cell, with mean 1.
+    #: (B, 1, h, w): how much the backbone attends to each cell, relative to the mean.
     attention: Tensor
 
 
@@ -50,8 +51,9 @@ class Backbone:
         if max(grid.shape[-2:]) > _MOST_CELLS_A_SIDE:
             size = fit(grid.shape[-2:], _MOST_CELLS_A_SIDE)
             grid, attention = (resize(x, size, backend="torch") for x in (grid, attention))
-        grid, attention = grid.to(images.dtype), attention.to(images.dtype).clamp_min(1e-12)
-        return Features(F.normalize(grid), attention / attention.mean((2, 3), keepdim=True))
+        attention = attention.to(images.dtype).clamp_min(1e-12)
+        attention = attention / attention.mean((2, 3), keepdim=True)
+        return Features(F.normalize(grid.to(images.dtype)), attention.clamp_min(_LEAST_ATTENTION))
 
     def __reduce__(self) -> tuple[type, tuple[nn.Module]]:
         # Without the copies on other devices, which the reader of a pickle may not have.
@@ -67,9 +69,8 @@ def sample(grid: Tensor, positions: Tensor) -> Tensor:
     # Not `grid_sample`, whose backward on CUDA is not deterministic.
     def weights(position: Tensor, cells: int) -> Tensor:
         place = ((position.double() + 0.5) * cells - 0.5).clamp(0, cells - 1)
-        return (
-            1 - (place[:, None] - torch.arange(cells, device=grid.device)[:, None]).abs()
-        ).relu()
+        steps = place[:, None] - torch.arange(cells, device=grid.device)[:, None]
+        return (1 - steps.abs()).relu()
 
     down, across = map(weights, positions.unbind(1), grid.shape[-2:])
     both = (down[:, :, None] * across[:, None]).flatten(1, 2)
@@ -90,8 +91,6 @@ def _frozen_copy(module: nn.Module, device: torch.device) -> nn.Module:
 
 def _checked(output: object, expected: str, count: int) -> Tensor:
     if not isinstance(output, Tensor) or output.ndim != 4 or len(output) != count:
-        got = (
-            f"shape {tuple(output.shape)}" if isinstance(output, Tensor) else type(output).__name__
-        )
+        got = tuple(output.shape) if isinstance(output, Tensor) else type(output).__name__
         raise ValueError(f"features must return {expected} for B = {count} images, got {got}")
     return output.float()

@@ -23,7 +23,7 @@ RIDGE = 1e-3  # added to each component's variance, as a share of their mean
 BANDWIDTH = 0.7  # a share of the points' spread
 COLOR_WEIGHT = 0.25  # every other cue has weight 1
 BLUR, CENTER_SIGMA = 0.03, 0.23  # shares of the side
-GAIN = 0.7  # the log density of fixations rises by this for one deviation of the cues
+GAIN = 0.8  # the log density of fixations rises by this for one deviation of the cues
 
 _LEAST_VARIANCE = 1e-3  # of Lab values: above float32's rounding
 _BLUR = Filter.gaussian(2 * round(3 * BLUR * SIZE) + 1, BLUR * SIZE)

@@ -18,30 +18,28 @@ from torchsal.ops.resample import resize
 from torchsal.ops.superpixels import paint, pool, seeds
 
 # The square that an image is brought to, and the superpixels along its side.
-SCALES = ((32, 8), (72, 12), (192, 16))
+SCALES = ((48, 12), (96, 16), (192, 16))
 FEATURE_SCALE = (240, 24)
 ROUNDS = 3  # of k-means
 
-# Weights of L, a, b and of the logarithm of each one's fine detail.
-MATERIAL = (0.25, 1.8, 1.8, 38.0, 38.0, 38.0)  # what a region is made of, in any light
-SURFACE = (4.8, 4.8, 4.8, 29.0, 29.0, 29.0)  # where one surface ends and the next begins
-LEAST_DETAIL = 0.37
-WHITENING = 5.5
-CONTRAST_POWER = 0.28
+# Weights of L, a and b; of the logarithm of each one's fine detail; and of L's coarse detail.
+MATERIAL = (4.0, 1.6, 1.6, 85.0, 22.0, 22.0, 44.0)  # what a region is made of, in any light
+SURFACE = (3.0, 3.0, 3.0, 21.0, 21.0, 21.0, 8.0)  # where one surface ends and the next begins
+LEAST_DETAIL = 0.6
+WHITENING, CONTRAST_POWER = 5.5, 0.29
 FEATURE_WEIGHT = 1.2
 
-REACH = 1.15  # of the links, in cells
-LEAST_LINK = 0.0007
-LEAK, FEATURE_LEAK = 0.0075, 0.02
+LEAST_LINK = 0.0009
+LEAK, FEATURE_LEAK = 0.01, 0.03
 
-CENTER_SIGMA, BORDER_WIDTH = 0.34, 0.015  # shares of the side
-BORDER_WEIGHT = 13.0
-REDNESS, ATTENTION = 0.032, 0.4  # their slopes in the log prior
-THRESHOLD, THRESHOLD_RISE, STEEPNESS = 0.39, 0.48, 15.0
+CENTER_SIGMA, BORDER_WIDTH = 0.36, 0.02  # shares of the side
+BORDER_WEIGHT = 8.0
+REDNESS, ATTENTION = 0.017, 0.4  # their slopes in the log prior
+THRESHOLD, THRESHOLD_RISE, STEEPNESS = 0.35, 0.58, 15.0
 PASSES = 3
 
 _RADIUS = 2  # cells beyond which links are too weak to matter
-_SMOOTH = Filter.centered((0.25, 0.5, 0.25))
+_FINE, _COARSE = Filter.centered((0.25, 0.5, 0.25)), Filter.gaussian(7, 1.25)
 
 
 class Regions(NamedTuple):
@@ -76,38 +74,53 @@ class ObjectSaliency(Detector):
 
     def working_size(self, size: Sequence[int]) -> Sequence[int]:
         size = super().working_size(size)
-        return size if self.features else (_scale(size)[0],) * 2
+        return size if self.features else (_edge_side(size, _scale(size)[0]),) * 2
 
     def score(self, images: Tensor) -> Tensor:
-        backend = self.backend
-        side, grid = FEATURE_SCALE if self.features else _scale(images.shape[-2:])
-        lab = rgb_to_lab(resize(images, (side, side), backend=backend), backend=backend)
-        smooth = separable_filter(lab, _SMOOTH, _SMOOTH, "reflect", backend=backend)
-        planes = torch.cat([lab, (lab - smooth).abs()], 1)
-        planes = resize(planes, (side // 2, side // 2), backend=backend)
-        centers = seeds(planes[:, :3], grid)
-        for _ in range(ROUNDS):
-            centers, areas = pool(planes, centers, backend=backend)
+        size, backend = images.shape[-2:], self.backend
 
+        def lab_and_smooth(side: int) -> tuple[Tensor, Tensor]:
+            lab = rgb_to_lab(resize(images, (side, side), backend=backend), backend=backend)
+            return lab, separable_filter(lab, _FINE, _FINE, "reflect", backend=backend)
+
+        side, grid = FEATURE_SCALE if self.features else _scale(size)
+        lab, smooth = lab_and_smooth(side)
+        centers, areas = superpixels(lab, lab - smooth, grid, backend)
         regions, leak = describe(centers, areas), LEAK
         if self.features:
             regions, leak = with_features(regions, *self.features(images)), FEATURE_LEAK
         figure = separate(regions, diffusion(regions, grid, leak, backend), backend)
+        if _edge_side(size, side) > side:
+            _, smooth = lab_and_smooth(_edge_side(size, side))
         return paint(smooth, centers, figure.view_as(areas), backend=backend)
 
 
+def superpixels(lab: Tensor, fine: Tensor, grid: int, backend: Backend) -> tuple[Tensor, Tensor]:
+    """The superpixels' (B, 9, G, G) offsets, colours and detail, and their (B, 1, G, G) areas."""
+    half = (lab.shape[-1] // 2,) * 2
+    color, fine = (resize(planes, half, backend=backend) for planes in (lab, fine.abs()))
+    lightness = color[:, :1]
+    coarse = lightness - separable_filter(lightness, _COARSE, _COARSE, "reflect", backend=backend)
+    centers = seeds(color, grid)
+    for _ in range(ROUNDS - 1):
+        centers, _ = pool(color, centers, backend=backend)
+    return pool(torch.cat([color, fine, coarse.abs()], 1), centers, backend=backend)
+
+
 def describe(centers: Tensor, areas: Tensor) -> Regions:
-    """Regions from the superpixels' (B, 8, G, G) offsets, colours and detail, and their areas."""
+    """What colour and texture say about each superpixel."""
     grid = centers.shape[-1]
     middles = torch.arange((1 - grid) / 2, grid / 2, dtype=areas.dtype, device=areas.device)
-    cells = torch.stack(torch.meshgrid(middles, middles, indexing="ij"))
-    offsets, color, detail = centers.flatten(2).split([2, 3, 3], 1)
-    values = torch.cat([color, (detail + LEAST_DETAIL).log()], 1)
+    offsets, color, detail = centers.split([2, 3, 4], 1)
+    positions = (torch.stack(torch.meshgrid(middles, middles, indexing="ij")) + offsets) / grid
+    values = torch.cat([color, (detail + LEAST_DETAIL).log()], 1).flatten(2)
     values = values - values.mean(2, keepdim=True)
-    weights = constant((MATERIAL, SURFACE), values)
-    material, surface = _even_out(values[:, None] * weights[..., None]).unbind(1)
-    positions = (cells.flatten(1) + offsets) / grid
-    return Regions(positions, areas.flatten(2), material, surface, REDNESS * values[:, 1:2])
+    points = values[:, None] * constant((MATERIAL, SURFACE), values)[..., None]
+    # Lightness is mostly shading, and tells materials apart only as far as colour is lacking.
+    points[:, 0, 0] *= (values[:, 1:3].square().sum(1).mean(1, keepdim=True) + 1).rsqrt()
+    material, surface = _even_out(points).unbind(1)
+    log_prior = REDNESS * values[:, 1:2]
+    return Regions(positions.flatten(2), areas.flatten(2), material, surface, log_prior)
 
 
 def _even_out(points: Tensor) -> Tensor:
@@ -148,13 +161,13 @@ def diffusion(regions: Regions, grid: int, leak: float, backend: Backend) -> Ten
 
     # The offset keeps the root's gradient finite between equal regions.
     continuity = (squared_steps(regions.surface) + 1e-4).sqrt().neg().exp() + LEAST_LINK
-    nearness = (squared_steps(regions.positions * (grid / REACH)) + 1) ** -3
-    links = continuity * nearness * products(regions.areas.sqrt())
+    falloff = (squared_steps(regions.positions * grid) + 1) ** 3
+    links = continuity * products(regions.areas.sqrt()) / falloff
     links[:, _RADIUS, _RADIUS] = 0
     # Without this, textured objects would have weak links throughout, and fall apart.
     links = links * products(links.sum((1, 2)).view_as(regions.areas) ** -0.25)
     leaks = leak * regions.areas.view(-1, 1, grid, grid)
-    return diffusion_matrix(links, leaks, backend=backend) * regions.areas
+    return diffusion_matrix(links, leaks, backend=backend)
 
 
 def separate(regions: Regions, spread: Tensor, backend: Backend) -> Tensor:
@@ -168,8 +181,8 @@ def separate(regions: Regions, spread: Tensor, backend: Backend) -> Tensor:
         return part / whole
 
     def settle(evidence: Tensor) -> Tensor:
-        levels = weighted_sums(spread, evidence)
-        levels = stretch(levels, backend="torch")
+        """Spread the evidence, and cut it softly at a level that rises with its mean."""
+        levels = stretch(weighted_sums(spread, areas * evidence), backend="torch")
         mean = (areas * levels).mean(2, keepdim=True)
         return torch.sigmoid(STEEPNESS * (levels.sub(mean, alpha=THRESHOLD_RISE) - THRESHOLD))
 
@@ -189,6 +202,11 @@ def _unit(weights: Tensor) -> Tensor:
 def _scale(size: Sequence[int]) -> tuple[int, int]:
     """The least of `SCALES` that is about as large as the image."""
     for side, grid in SCALES[:-1]:
-        if size[0] * size[1] <= 2 * side**2:
+        if size[0] * size[1] <= 1.5 * side**2:
             return side, grid
     return SCALES[-1]
+
+
+def _edge_side(size: Sequence[int], side: int) -> int:
+    """The side at which the map is painted: doubled, if the image has the pixels for it."""
+    return 2 * side if size[0] * size[1] >= 4 * side**2 else side

@@ -10,12 +10,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from torchsal.kernels.superpixels import CELL_STEP, COLOR_STEP, HOME_SHARE
 from torchsal.ops.dispatch import fused
-
-#: A pixel's share falls by a factor e at this distance from a centre, in Lab units and in cells.
-COLOR_STEP, CELL_STEP = 6.0, 0.4
-#: Every pixel gives this much to its own cell's superpixel, so that none is ever empty.
-HOME_SHARE = 1e-3
 
 
 def seeds(planes: Tensor, grid: int) -> Tensor:

@@ -9,11 +9,12 @@ from torch import Tensor
 
 from torchsal.kernels.cpu.elementary import one_minus_exp2
 from torchsal.kernels.cpu.runtime import inline, jit, parallel
-from torchsal.ops.superpixels import CELL_STEP, COLOR_STEP, HOME_SHARE
+from torchsal.kernels.superpixels import CELL_STEP, COLOR_STEP, HOME_SHARE
 
 # Arguments, since Numba's cache would keep the old value of another file's constant.
 _SETTINGS = np.array([np.log2(np.e) / CELL_STEP**2, np.log2(np.e) / COLOR_STEP**2, HOME_SHARE], "f")
 _FAR = 1e6  # the centre of a superpixel beyond the edge
+_PARTS = 2  # jobs an image; fixed, so that the sums do not depend on the number of threads
 
 
 @inline
@@ -96,17 +97,18 @@ def _share_out(
 def _pool(
     start: int, stop: int, planes: ndarray, centers: ndarray, settings: ndarray, out: ndarray
 ) -> None:
-    """`out[image, y]`: the area, offsets and planes that pixel row y of the cells contributes."""
+    """`out[image, part]`: sums of 1, the offsets and the planes over a part of each cell."""
     channels, grid = planes.shape[1], centers.shape[-1]
     cell, lanes = planes.shape[-1] // grid, uint64(_lanes(grid))
     pixels, shares = np.zeros((channels, lanes), float32), np.zeros((11, lanes), float32)
     inside = np.zeros(lanes, float32)
     for at in range(grid * (grid + 1)):
         inside[at] = at % (grid + 1) < grid
-    for image in range(start, stop):
+    for job in range(start, stop):
+        image, part = divmod(job, _PARTS)
         around = _lay_out(centers[image], _FAR)
         totals = np.zeros((3 + channels, around.shape[1]), float32)
-        for pixel in range(cell * cell):
+        for pixel in range(part, cell * cell, _PARTS):
             y, x = divmod(pixel, cell)
             _share_out(planes[image], around, grid, y, x, settings, pixels, shares)
             for k in range(9):
@@ -124,8 +126,7 @@ def _pool(
             for row in range(grid):
                 for column in range(grid):
                     at = (row + 1) * (grid + 1) + column + 1
-                    divisor = totals[0, at] if channel else float32(cell * cell)
-                    out[image, channel, row, column] = totals[channel, at] / divisor
+                    out[image, part, channel, row, column] = totals[channel, at]
 
 
 @jit
@@ -159,9 +160,11 @@ def _paint(
 
 
 def pool(planes: Tensor, centers: Tensor) -> tuple[Tensor, Tensor]:
-    out = planes.new_empty(len(planes), 3 + planes.shape[1], *centers.shape[-2:])
-    parallel(_pool, len(planes), planes, centers, _SETTINGS, out)
-    return out[:, 1:], out[:, :1]
+    (count, channels, _, size), grid = planes.shape, centers.shape[-1]
+    out = planes.new_empty(count, _PARTS, 3 + channels, grid, grid)
+    parallel(_pool, count * _PARTS, planes, centers, _SETTINGS, out)
+    pixels, totals = out.sum(1).split([1, 2 + channels], 1)
+    return totals / pixels, pixels / (size // grid) ** 2
 
 
 def paint(planes: Tensor, centers: Tensor, values: Tensor) -> Tensor:

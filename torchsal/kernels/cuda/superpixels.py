@@ -5,7 +5,7 @@ import triton.language as tl
 from torch import Tensor
 
 from torchsal.kernels.cuda.trials import noise
-from torchsal.ops.superpixels import CELL_STEP, COLOR_STEP, HOME_SHARE
+from torchsal.kernels.superpixels import CELL_STEP, COLOR_STEP, HOME_SHARE
 
 _SETTINGS = (CELL_STEP**-2, COLOR_STEP**-2, HOME_SHARE)
 _BLOCK = 128
