@@ -102,6 +102,10 @@ GROUPS: dict[str, dict[str, Row]] = {
 ROWS = {name: row for group in GROUPS.values() for name, row in group.items()}
 
 
+def pixels(size: str) -> int:
+    return math.prod(map(int, size.split("x")))
+
+
 def main() -> None:
     options = parser(__doc__)
     usual = [group for group in GROUPS if group != "deep"]
@@ -120,19 +124,19 @@ def main() -> None:
         (size, batch)
         for size in arguments.sizes
         for batch in sorted(arguments.batches)
-        if batch * math.prod(map(int, size.split("x"))) <= MOST_PIXELS
+        if batch * pixels(size) <= MOST_PIXELS
     ]
     print(f"{machine(arguments.device)}\n")
     print("| |", " | ".join(f"{size} ×{batch}" for size, batch in cells), "|")
     print("| --- |", " ---: |" * len(cells))
     for name in (name for row in arguments.rows for name in GROUPS.get(row, [row])):
-        costs: dict[str, float] = {}  # seconds an image at each size, in the last batch timed
-        entries = []
+        entries, cost, timed = [], 0.0, cells[0][0]  # the latest seconds an image, and their size
         for size, batch in cells:
-            in_time = costs.get(size, 0) * batch <= arguments.limit
-            if call := in_time and ROWS[name](load(batch, size)):
-                costs[size] = seconds([call], 0.1)[0] / batch
-            entries.append(f"{float(f'{1e3 * costs[size]:.2g}'):g}" if call else "–")
+            # Only some rows grow with the pixels, so that guess gets ten times the room.
+            guess = cost * batch * max(1, pixels(size) / pixels(timed) / 10)
+            if call := guess <= arguments.limit and ROWS[name](load(batch, size)):
+                cost, timed = seconds([call], 0.1)[0] / batch, size
+            entries.append(f"{float(f'{1e3 * cost:.2g}'):g}" if call else "–")
         print(f"| `{name}` |", " | ".join(entries), "|", flush=True)
 
 

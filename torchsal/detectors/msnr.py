@@ -92,9 +92,10 @@ class NonRedundancy(Detector):
 
     def band_scores(self, images: Tensor) -> Iterator[Tensor]:
         """Eqs. 1 to 4: S(i|q) of L, a and b in each sub-band, for (B, 3, H, W) RGB in [0, 1]."""
-        lab = rgb_to_lab(images, backend=self.backend)
-        positions = self._positions(lab)
-        for band in wavelet_bands(lab, self._bank, self.bands, backend=self.backend):
+        positions = self._positions(images)
+        for band in wavelet_bands(
+            rgb_to_lab(images, backend=self.backend), self._bank, self.bands, backend=self.backend
+        ):
             if self.decimated:
                 positions = self._positions(band)
             scores = non_redundancy(band, positions, self.window, self.sigma, backend=self.backend)
