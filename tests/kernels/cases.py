@@ -61,6 +61,11 @@ def _links(grid, radius, leak):
     return links, leak * (0.1 + random(2, 1, grid, grid, seed=1))
 
 
+def _matrix_and_weights(count):
+    areas = random(2, 1, count, seed=2)
+    return random(2, count, count), random(2, 1, count, seed=1), areas / areas.mean(2, keepdim=True)
+
+
 def _small():
     return photograph("coffee", 21, 30)
 
@@ -126,6 +131,9 @@ CPU_CASES = {
     "pool-one-pixel": (superpixels.pool, lambda: _superpixels(4, 1, 1), 1e-5),
     "superpixel-paint-large": (superpixels.paint, lambda: _painted(91, 13), 1e-5),
     "likeness": (graph.likeness, lambda: (3 * random(2, 7, 45) - 1.5,), 1e-5),
+    "posterior": (graph.posterior, lambda: _matrix_and_weights(45), 1e-5),
+    "settle": (graph.settle, lambda: (*_matrix_and_weights(45), 0.3, 0.6, 15.0), 1e-4),
+    "settle-flat": (graph.settle, lambda: (*_matrix_and_weights(1), 0.3, 0.6, 15.0), 1e-4),
     "diffusion": (graph.diffusion_matrix, lambda: _links(7, 2, 0.01), 1e-5),
     "diffusion-tight": (graph.diffusion_matrix, lambda: _links(16, 1, 1e-6), 1e-5),
     "diffusion-all-linked": (graph.diffusion_matrix, lambda: _links(2, 2, 0.01), 1e-5),

@@ -30,9 +30,9 @@ class Dino(nn.Module):
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         network, patch = self.network, self.network.config.patch_size
-        rows, columns = _token_grid(*images.shape[-2:], patch, self.tokens)
+        rows, columns = _token_grid(images.shape[-2], images.shape[-1], patch, self.tokens)
         images = resize(images, (rows * patch, columns * patch), backend="torch")
-        mean, std = constant((_MEAN, _STD), images)[..., None, None]
+        mean, std = (constant(values, images).view(3, 1, 1) for values in (_MEAN, _STD))
         tokens = network.embeddings((images - mean) / std)
         *layers, last = network.encoder.layer
         for layer in layers:

@@ -12,14 +12,23 @@ from torchsal.ops.color import rgb_to_lab
 from torchsal.ops.constants import constant
 from torchsal.ops.dispatch import Backend
 from torchsal.ops.filters import Filter, separable_filter
-from torchsal.ops.graph import diffusion_matrix, likeness, neighbors, weighted_sums
-from torchsal.ops.maps import stretch
+from torchsal.ops.graph import diffusion_matrix, likeness, neighbors, posterior, settle
 from torchsal.ops.resample import resize
 from torchsal.ops.superpixels import paint, pool, seeds
 
+
+class Recipe(NamedTuple):
+    """The constants that differ with and without features."""
+
+    leak: float  # of the diffusion: the less, the further evidence spreads
+    center_sigma: float  # a share of the side
+    passes: int  # after the first
+
+
+ON_COLOR, ON_FEATURES = Recipe(0.01, 0.36, 3), Recipe(0.03, 0.6, 6)
+
 # The square that an image is brought to, and the superpixels along its side.
-SCALES = ((48, 12), (96, 16), (192, 16))
-FEATURE_SCALE = (240, 24)
+SCALES, FEATURE_SCALE = ((48, 12), (96, 16), (192, 16)), (240, 24)
 ROUNDS = 3  # of k-means
 
 # Weights of L, a and b; of the logarithm of each one's fine detail; and of L's coarse detail.
@@ -28,15 +37,11 @@ SURFACE = (3.0, 3.0, 3.0, 21.0, 21.0, 21.0, 8.0)  # where one surface ends and t
 LEAST_DETAIL = 0.6
 WHITENING, CONTRAST_POWER = 5.5, 0.29
 FEATURE_WEIGHT = 1.2
-
 LEAST_LINK = 0.0009
-LEAK, FEATURE_LEAK = 0.01, 0.03
 
-CENTER_SIGMA, BORDER_WIDTH = 0.36, 0.02  # shares of the side
-BORDER_WEIGHT = 8.0
-REDNESS, ATTENTION = 0.017, 0.4  # their slopes in the log prior
-THRESHOLD, THRESHOLD_RISE, STEEPNESS = 0.35, 0.58, 15.0
-PASSES = 3
+BORDER_WIDTH, BORDER_WEIGHT = 0.02, 8.0  # of the first sample of the ground
+REDNESS, ATTENTION = 0.017, 0.25  # their slopes in the log prior
+CUT = (0.35, 0.58, 15.0)  # a threshold, its rise with the map's mean, and its steepness
 
 _RADIUS = 2  # cells beyond which links are too weak to matter
 _FINE, _COARSE = Filter.centered((0.25, 0.5, 0.25)), Filter.gaussian(7, 1.25)
@@ -66,7 +71,7 @@ class ObjectSaliency(Detector):
         torch.Size([2, 1, 120, 160])
     """
 
-    least_pixels = 2**14
+    least_pixels = 2**15
 
     def __init__(self, features: nn.Module | None = None, **common: Unpack[Common]) -> None:
         super().__init__(**common)
@@ -86,12 +91,12 @@ class ObjectSaliency(Detector):
         side, grid = FEATURE_SCALE if self.features else _scale(size)
         lab, smooth = lab_and_smooth(side)
         centers, areas = superpixels(lab, lab - smooth, grid, backend)
-        regions, leak = describe(centers, areas), LEAK
+        regions, recipe = describe(centers, areas), ON_COLOR
         if self.features:
-            regions, leak = with_features(regions, *self.features(images)), FEATURE_LEAK
-        figure = separate(regions, diffusion(regions, grid, leak, backend), backend)
-        if _edge_side(size, side) > side:
-            _, smooth = lab_and_smooth(_edge_side(size, side))
+            regions, recipe = with_features(regions, *self.features(images)), ON_FEATURES
+        figure = separate(regions, diffusion(regions, grid, recipe.leak, backend), recipe, backend)
+        if (edge_side := _edge_side(size, side)) > side:
+            _, smooth = lab_and_smooth(edge_side)
         return paint(smooth, centers, figure.view_as(areas), backend=backend)
 
 
@@ -115,7 +120,7 @@ def describe(centers: Tensor, areas: Tensor) -> Regions:
     positions = (torch.stack(torch.meshgrid(middles, middles, indexing="ij")) + offsets) / grid
     values = torch.cat([color, (detail + LEAST_DETAIL).log()], 1).flatten(2)
     values = values - values.mean(2, keepdim=True)
-    points = values[:, None] * constant((MATERIAL, SURFACE), values)[..., None]
+    points = values[:, None] * constant(MATERIAL + SURFACE, values).view(2, -1, 1)
     # Lightness is mostly shading, and tells materials apart only as far as colour is lacking.
     points[:, 0, 0] *= (values[:, 1:3].square().sum(1).mean(1, keepdim=True) + 1).rsqrt()
     material, surface = _even_out(points).unbind(1)
@@ -170,28 +175,21 @@ def diffusion(regions: Regions, grid: int, leak: float, backend: Backend) -> Ten
     return diffusion_matrix(links, leaks, backend=backend)
 
 
-def separate(regions: Regions, spread: Tensor, backend: Backend) -> Tensor:
+def separate(regions: Regions, spread: Tensor, recipe: Recipe, backend: Backend) -> Tensor:
     """(B, 1, N): how surely each region is figure and not ground."""
     positions, areas = regions.positions, regions.areas
     alike = likeness(regions.material, backend=backend)
 
-    def posterior(figure: Tensor, ground: Tensor) -> Tensor:
-        """The figure's share of each region's density, given the weights of both samples."""
-        part, whole = weighted_sums(alike, torch.cat([figure, figure + ground], 1)).split(1, 1)
-        return part / whole
-
-    def settle(evidence: Tensor) -> Tensor:
-        """Spread the evidence, and cut it softly at a level that rises with its mean."""
-        levels = stretch(weighted_sums(spread, areas * evidence), backend="torch")
-        mean = (areas * levels).mean(2, keepdim=True)
-        return torch.sigmoid(STEEPNESS * (levels.sub(mean, alpha=THRESHOLD_RISE) - THRESHOLD))
+    def refine(figure: Tensor, ground: Tensor, trust: Tensor | float = 1.0) -> Tensor:
+        evidence = trust * posterior(alike, figure, ground, backend=backend)
+        return settle(spread, evidence, areas, *CUT, backend=backend)
 
     favored = areas * regions.log_prior.exp()
-    central = (positions.square().sum(1, keepdim=True) / (-2 * CENTER_SIGMA**2)).exp()
+    central = (positions.square().sum(1, keepdim=True) / (-2 * recipe.center_sigma**2)).exp()
     border = areas * (positions.abs().amax(1, keepdim=True) / BORDER_WIDTH).softmax(2)
-    figure = settle(central * posterior(_unit(favored * central), BORDER_WEIGHT * _unit(border)))
-    for _ in range(PASSES):
-        figure = settle(posterior(favored * figure, areas * (1 - figure)))
+    figure = refine(_unit(favored * central), BORDER_WEIGHT * _unit(border), trust=central)
+    for _ in range(recipe.passes):
+        figure = refine(favored * figure, areas * (1 - figure))
     return figure
 
 

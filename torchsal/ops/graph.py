@@ -5,6 +5,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from torchsal.ops.dispatch import fused
+from torchsal.ops.maps import stretch
 
 
 @fused
@@ -15,9 +16,12 @@ def likeness(points: Tensor) -> Tensor:
     return torch.baddbmm(norms + norms.mT, exact.mT, exact, beta=-1, alpha=2).to(points.dtype).exp()
 
 
-def weighted_sums(matrices: Tensor, weights: Tensor) -> Tensor:
-    """(B, K, N): the rows of (B, N, N) matrices, summed with each of (B, K, N) weights."""
-    return (matrices[:, None] * weights[:, :, None]).sum(3)
+@fused
+def posterior(alike: Tensor, figure: Tensor, ground: Tensor) -> Tensor:
+    """(B, 1, N): the figure's share of each point's density, given two (B, 1, N) weighted samples
+    of the points and their (B, N, N) `likeness`."""
+    part, rest = _apply(alike, figure), _apply(alike, ground)
+    return part / (part + rest)
 
 
 def neighbors(planes: Tensor, radius: int) -> Tensor:
@@ -48,3 +52,19 @@ def diffusion_matrix(links: Tensor, leaks: Tensor) -> Tensor:
         torch.linalg.cholesky_ex(laplacian).L, identity, upper=False
     )
     return (root.mT @ root).to(links.dtype)
+
+
+@fused
+def settle(
+    spread: Tensor, evidence: Tensor, areas: Tensor, threshold: float, rise: float, steepness: float
+) -> Tensor:
+    """(B, 1, N): diffuse evidence by a `diffusion_matrix`, stretch it to [0, 1], and cut it with a
+    sigmoid at `threshold` plus `rise` times its mean. The (B, 1, N) areas have mean 1."""
+    levels = stretch(_apply(spread, areas * evidence), backend="torch")
+    mean = (areas * levels).mean(2, keepdim=True)
+    return torch.sigmoid(steepness * (levels.sub(mean, alpha=rise) - threshold))
+
+
+def _apply(matrices: Tensor, vectors: Tensor) -> Tensor:
+    """(B, N, N) matrices times (B, 1, N) vectors, with no matrix product for TF32 to round."""
+    return (matrices * vectors).sum(2)[:, None]

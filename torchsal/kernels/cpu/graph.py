@@ -1,4 +1,4 @@
-"""A Gaussian kernel matrix in one pass, and the inverse of a banded Laplacian."""
+"""Graphs over a few hundred points, an image to a thread."""
 
 import numpy as np
 from numpy import float32, ndarray, uint64
@@ -15,16 +15,30 @@ _MOST_DIMENSIONS = 32  # beyond this, a matrix product is faster
 def _likeness(start: int, stop: int, points: ndarray, out: ndarray) -> None:
     _, dimensions, count = points.shape
     distances = np.empty(count, float32)
-    for job in range(start, stop):
-        image, row = divmod(job, count)
-        distances.fill(0)
-        for dimension in range(dimensions):
-            own = points[image, dimension, row]
+    for image in range(start, stop):
+        for row in range(count):
+            distances.fill(0)
+            for dimension in range(dimensions):
+                own = points[image, dimension, row]
+                for at in range(count):
+                    step = points[image, dimension, at] - own
+                    distances[at] += step * step
             for at in range(count):
-                step = points[image, dimension, at] - own
-                distances[at] += step * step
-        for at in range(count):
-            out[image, row, at] = float32(1) - one_minus_exp2(distances[at] * _LOG2_E)
+                out[image, row, at] = float32(1) - one_minus_exp2(distances[at] * _LOG2_E)
+
+
+@jit
+def _posterior(
+    start: int, stop: int, alike: ndarray, figure: ndarray, ground: ndarray, out: ndarray
+) -> None:
+    count = out.shape[2]
+    for image in range(start, stop):
+        for row in range(count):
+            part = rest = float32(0)
+            for at in range(count):
+                part += alike[image, row, at] * figure[image, 0, at]
+                rest += alike[image, row, at] * ground[image, 0, at]
+            out[image, 0, row] = part / (part + rest)
 
 
 @jit
@@ -78,16 +92,56 @@ def _diffusion_matrix(start: int, stop: int, links: ndarray, leaks: ndarray, out
                 inverse[at, node] = level[at]
 
 
+@jit
+def _settle(
+    start: int,
+    stop: int,
+    spread: ndarray,
+    evidence: ndarray,
+    areas: ndarray,
+    threshold: float,
+    rise: float,
+    steepness: float,
+    out: ndarray,
+) -> None:
+    count = out.shape[2]
+    for image in range(start, stop):
+        low, high, total = np.inf, -np.inf, 0.0
+        for row in range(count):
+            level = float32(0)
+            for at in range(count):
+                level += spread[image, row, at] * areas[image, 0, at] * evidence[image, 0, at]
+            out[image, 0, row] = level
+            low, high = min(low, level), max(high, level)
+            total += areas[image, 0, row] * level
+        extent = high - low if high > low else 1.0
+        cut = low + threshold * extent + rise * (total / count - low)
+        for row in range(count):
+            out[image, 0, row] = 1 / (1 + np.exp(steepness * (cut - out[image, 0, row]) / extent))
+
+
 def likeness(points: Tensor) -> Tensor:
     batch, dimensions, count = points.shape
     if dimensions > _MOST_DIMENSIONS:
         return NotImplemented
     out = points.new_empty(batch, count, count)
-    parallel(_likeness, batch * count, points, out)
+    parallel(_likeness, batch, points, out)
+    return out
+
+
+def posterior(alike: Tensor, figure: Tensor, ground: Tensor) -> Tensor:
+    out = figure.new_empty(figure.shape)
+    parallel(_posterior, len(out), alike, figure, ground, out)
     return out
 
 
 def diffusion_matrix(links: Tensor, leaks: Tensor) -> Tensor:
     out = links.new_zeros(len(links), leaks[0].numel(), leaks[0].numel())
     parallel(_diffusion_matrix, len(links), links, leaks, out)
+    return out
+
+
+def settle(spread: Tensor, evidence: Tensor, areas: Tensor, *cut: float) -> Tensor:
+    out = evidence.new_empty(evidence.shape)
+    parallel(_settle, len(out), spread, evidence, areas, *cut, out)
     return out

@@ -37,7 +37,7 @@ def _lay_out(values: ndarray, outside: float) -> ndarray:
 
 
 @inline
-def _step(k: int, grid: int) -> int:
+def _step(k: int, grid: int) -> uint64:
     return uint64(k // 3 * (grid + 1) + k % 3)
 
 
