@@ -28,6 +28,9 @@ class Backbone:
     It is no module itself, so a parent's `state_dict`, `parameters`, `train` and `half` miss it.
     """
 
+    #: What an image counts for in a chunk: wide features take far more memory than its pixels.
+    least_pixels = 2**19
+
     def __init__(self, module: nn.Module) -> None:
         if not isinstance(module, nn.Module):
             raise TypeError(f"features must be a torch.nn.Module or None, got {module!r}")

@@ -76,6 +76,8 @@ class ObjectSaliency(Detector):
     def __init__(self, features: nn.Module | None = None, **common: Unpack[Common]) -> None:
         super().__init__(**common)
         self.features = None if features is None else Backbone(features)
+        if self.features:
+            self.least_pixels = Backbone.least_pixels  # type: ignore[misc]
 
     def working_size(self, size: Sequence[int]) -> Sequence[int]:
         size = super().working_size(size)
@@ -154,43 +156,38 @@ def with_features(regions: Regions, grid: Tensor, attention: Tensor) -> Regions:
 
 def diffusion(regions: Regions, grid: int, leak: float, backend: Backend) -> Tensor:
     """(B, N, N): how far evidence at each region spreads to each other one, along surfaces."""
-
-    def around(values: Tensor) -> Tensor:
-        return neighbors(values.unflatten(2, (grid, grid)), _RADIUS)
-
-    def squared_steps(values: Tensor) -> Tensor:
-        return (around(values) - values.view(len(values), -1, 1, 1, grid, grid)).square().sum(1)
-
-    def products(values: Tensor) -> Tensor:
-        return around(values)[:, 0] * values.view(-1, 1, 1, grid, grid)
-
+    areas = regions.areas.view(-1, 1, grid, grid)
+    nodes = torch.cat([regions.positions * grid, regions.surface], 1).unflatten(2, (grid, grid))
+    steps = (neighbors(nodes, _RADIUS) - nodes[:, :, None, None]).square()
     # The offset keeps the root's gradient finite between equal regions.
-    continuity = (squared_steps(regions.surface) + 1e-4).sqrt().neg().exp() + LEAST_LINK
-    falloff = (squared_steps(regions.positions * grid) + 1) ** 3
-    links = continuity * products(regions.areas.sqrt()) / falloff
+    continuity = (steps[:, 2:].sum(1) + 1e-4).sqrt().neg().exp() + LEAST_LINK
+    falloff = (steps[:, :2].sum(1) + 1) ** 3
+    links = continuity / falloff * _products(areas.sqrt())
     links[:, _RADIUS, _RADIUS] = 0
-    # Without this, textured objects would have weak links throughout, and fall apart.
-    links = links * products(links.sum((1, 2)).view_as(regions.areas) ** -0.25)
-    leaks = leak * regions.areas.view(-1, 1, grid, grid)
-    return diffusion_matrix(links, leaks, backend=backend)
+    # Without this, a textured object would have weak links throughout, and fall apart.
+    links = links * _products(links.sum((1, 2))[:, None] ** -0.25)
+    return diffusion_matrix(links, leak * areas, backend=backend)
+
+
+def _products(values: Tensor) -> Tensor:
+    """Each of the (B, 1, G, G) values times its neighbours', laid out as links are."""
+    return neighbors(values, _RADIUS)[:, 0] * values[:, None]
 
 
 def separate(regions: Regions, spread: Tensor, recipe: Recipe, backend: Backend) -> Tensor:
     """(B, 1, N): how surely each region is figure and not ground."""
     positions, areas = regions.positions, regions.areas
     alike = likeness(regions.material, backend=backend)
-
-    def refine(figure: Tensor, ground: Tensor, trust: Tensor | float = 1.0) -> Tensor:
-        evidence = trust * posterior(alike, figure, ground, backend=backend)
-        return settle(spread, evidence, areas, *CUT, backend=backend)
-
     favored = areas * regions.log_prior.exp()
     central = (positions.square().sum(1, keepdim=True) / (-2 * recipe.center_sigma**2)).exp()
     border = areas * (positions.abs().amax(1, keepdim=True) / BORDER_WIDTH).softmax(2)
-    figure = refine(_unit(favored * central), BORDER_WEIGHT * _unit(border), trust=central)
+
+    samples = _unit(favored * central), BORDER_WEIGHT * _unit(border)
+    evidence = central * posterior(alike, *samples, backend=backend)
     for _ in range(recipe.passes):
-        figure = refine(favored * figure, areas * (1 - figure))
-    return figure
+        figure = settle(spread, evidence, areas, *CUT, backend=backend)
+        evidence = posterior(alike, favored * figure, areas - areas * figure, backend=backend)
+    return settle(spread, evidence, areas, *CUT, backend=backend)
 
 
 def _unit(weights: Tensor) -> Tensor:
