@@ -1,26 +1,28 @@
-"""Measures the comparison methods, and prints the tables of docs/classic.md.
+"""Measures the comparison methods, and prints the figures of docs/classic.md.
 
 agreement   correlation with the maps circulated with MSRA10K, in DATA/msra10k/{Imgs,Saliency}
 toronto     AUC-Judd beside the published figures, on DATA/toronto
-speed       milliseconds an image at 400×300; needs opencv-contrib-python-headless
+speed       milliseconds an image at 400×300, on DATA/asd; OpenCV's `sr` needs the `peers` extra
 """
 
 import argparse
 import os
-import statistics
-import time
-from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
-from torch.nn import functional as F
+from measure import machine, opencv_loop, photographs, seconds, verdict
 
 import torchsal
 from torchsal.detectors.classic import DETECTORS
 from torchsal.io import read_image
 
-OTHER_VARIANTS = {"gbvs": "benchmark", "sr": "authors"}
+OTHER_SETTINGS = {
+    "aim": ("blur", False),
+    "gbvs": ("variant", "benchmark"),
+    "sr": ("variant", "authors"),
+}
 # The suffix of each method's benchmark maps, and the least median correlation that we accept.
 MAPS = {
     "itti": ("IT", None),
@@ -44,13 +46,10 @@ MOST_MILLISECONDS |= dict.fromkeys(("sr", "ft", "mss", "lc", "hc"), 5)
 
 def variants(name: str) -> dict[str, torch.nn.Module]:
     detectors = {name: torchsal.create(name)}
-    if variant := OTHER_VARIANTS.get(name):
-        detectors[f"{name} ({variant})"] = torchsal.create(name, variant=variant)
+    if name in OTHER_SETTINGS:
+        key, value = OTHER_SETTINGS[name]
+        detectors[f"{name}, {key}={value}"] = torchsal.create(name, **{key: value})
     return detectors
-
-
-def verdict(met: bool) -> str:
-    return "met" if met else "MISSED"
 
 
 def agreement(data: Path) -> None:
@@ -64,47 +63,30 @@ def agreement(data: Path) -> None:
                 values.append(np.corrcoef(detector(read_image(path)).ravel(), theirs.ravel())[0, 1])
             median = np.median(values)
             note = f"target {target}: {verdict(median >= target)}" if target else ""
-            print(f"{label:17} {median:6.3f} {min(values):6.3f}  {note}")
+            print(f"{label:24} {median:6.3f} {min(values):6.3f}  {note}")
 
 
 def toronto(data: Path) -> None:
-    dataset = torchsal.datasets.Toronto(data / "toronto")
-    images = torch.stack([read_image(path) for path in dataset.images])
-    fixations = torch.stack([dataset.fixations(index) for index in range(len(dataset))])
-    for name in DETECTORS:
-        for label, detector in variants(name).items():
-            auc, note = float(torchsal.metrics.auc_judd(detector(images), fixations)), ""
-            if published := PUBLISHED_AUC.get(name):
-                note = f"published {published}: {verdict(abs(auc - published) <= AUC_TOLERANCE)}"
-            print(f"{label:17} {auc:.3f}  {note}")
-
-
-def median_seconds(call: Callable[[], object], budget: float = 1.0) -> float:
-    call()
-    seconds: list[float] = []
-    while len(seconds) < 3 or sum(seconds) < budget:
-        start = time.perf_counter()
-        call()
-        seconds.append(time.perf_counter() - start)
-    return statistics.median(seconds)
+    methods = {label: method for name in DETECTORS for label, method in variants(name).items()}
+    results = torchsal.evaluate(methods, torchsal.datasets.Toronto(data / "toronto"), progress=True)
+    for label, scores in results.items():
+        auc, note = scores["auc_judd"], ""
+        if published := PUBLISHED_AUC.get(label.partition(",")[0]):
+            note = f"published {published}: {verdict(abs(auc - published) <= AUC_TOLERANCE)}"
+        print(f"{label:24} {auc:.3f}  {note}")
 
 
 def speed(data: Path, count: int = 16) -> None:
-    import cv2
-
-    paths = sorted((data / "asd" / "images").glob("*.jpg"))[:count]
-    images = torch.cat([F.interpolate(read_image(path)[None], (300, 400)) for path in paths])
-    print(f"a batch of {count}, {torch.get_num_threads()} threads: milliseconds an image")
-    costs = {}
+    images = photographs(data / "asd" / "images", count, "400x300")
+    print(f"{machine(images.device)}: milliseconds an image in a batch of {count}")
     for name, limit in MOST_MILLISECONDS.items():
         for label, detector in variants(name).items():
-            costs[label] = median_seconds(lambda d=detector: d(images)) * 1000 / count
-            print(f"{label:17} {costs[label]:6.2f}  limit {limit}: {verdict(costs[label] <= limit)}")
-
-    peer = cv2.saliency.StaticSaliencySpectralResidual_create()
-    arrays = images.flip(1).permute(0, 2, 3, 1).contiguous().numpy()
-    cost = median_seconds(lambda: [peer.computeSaliency(x) for x in arrays]) * 1000 / count
-    print(f"{'OpenCV sr':17} {cost:6.2f}  {cost / costs['sr']:.2f}× the time of ours")
+            cost = seconds([partial(detector, images)], budget=0.5)[0] * 1000 / count
+            print(f"{label:24} {cost:6.2f}  limit {limit}: {verdict(cost <= limit)}")
+    if peer := opencv_loop(images, "SpectralResidual"):
+        calls = [partial(torchsal.create("sr"), images), peer]
+        ours, theirs = (cost * 1000 / count for cost in seconds(calls))
+        print(f"sr {ours:.2f}, OpenCV's {theirs:.2f}: {theirs / ours:.2f}× as fast")
 
 
 if __name__ == "__main__":

@@ -180,12 +180,12 @@ def sun(image, bank):
     return bilinear(((abs(responses) / bank["scales"]) ** bank["shapes"]).sum(2), image.shape[:2])
 
 
-def aim(image, bank):
+def aim(image, bank, blurred=True):
     responses = windows(image, 21) @ bank["filters"].reshape(25, -1).T
     total = 0
     for bins in np.rint(999 * min_max(responses, (0, 1))).astype(int).transpose(2, 0, 1):
         total = total - np.log(np.bincount(bins.ravel())[bins] / bins.size + 1e-6)
-    total = blur(total, 30, 8, "constant")
+    total = blur(total, 30, 8, "constant") if blurred else total
     return np.pad(total, 10, constant_values=total.min())
 
 

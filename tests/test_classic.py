@@ -1,15 +1,20 @@
 """The comparison methods against independent transcriptions and the circulated benchmark maps."""
 
+import runpy
 from importlib.resources import files
 
 import numpy as np
 import pytest
 import torch
+from click.testing import CliRunner
 from torch.nn import functional as F
 
 import torchsal
 from tests import classic_references as references
+from tests import sets
 from tests.pictures import photograph, random
+from torchsal.detectors.classic import DETECTORS
+from torchsal.detectors.classic.ca import _distances_from_foci
 from torchsal.detectors.classic.gbvs import _MONITOR
 from torchsal.io import read_image
 from torchsal.ops.contrast import gaussian_contrast
@@ -65,6 +70,12 @@ def test_nr_agrees_with_transcription(count, device):
     assert_matches(detector, lambda x: references.nr(x, positions, 40.0), image, 2e-4)
 
 
+def test_aim_without_blur_agrees_with_transcription(device):
+    image = photograph("coffee", 61, 80).to(device, torch.float64)
+    detector = torchsal.create("aim", blur=False)
+    assert_matches(detector, lambda x: references.aim(x, bank("aim"), blurred=False), image, 1e-6)
+
+
 @pytest.mark.parametrize("colors", [2, 7, 40, 2000])
 def test_hc_on_palettes_under_and_over_its_limits(colors, device):
     picks = (random(60, 70, seed=1) ** 2 * colors).long()
@@ -76,6 +87,17 @@ def test_ca_stays_close_to_the_exhaustive_search(device):
     image = photograph("chelsea", 76, 100)
     actual = torchsal.create("ca")(image.to(device)).cpu()
     assert np.corrcoef(actual.ravel(), references.ca(as_array(image)).ravel())[0, 1] > 0.97
+
+
+def test_a_focus_of_ca_appears_gradually(device):
+    maps = torch.zeros(4, 1, 1, 60, device=device)
+    maps[..., 0] = 1
+    maps[:, 0, 0, -1] = maps.new_tensor([0.7, 0.7999, 0.8001, 0.9])
+    absent, under, over, present = _distances_from_foci(maps)[:, 0, 0]
+    columns = torch.arange(60.0, device=device)
+    torch.testing.assert_close(absent, columns)
+    torch.testing.assert_close(present, torch.minimum(columns, 59 - columns))
+    torch.testing.assert_close(under, over, atol=0.2, rtol=0)
 
 
 @pytest.mark.parametrize("name", ["itti", "gbvs", "sr", "ca", "aim"])
@@ -123,6 +145,7 @@ def test_a_bad_setting_is_named(name, setting, value):
     [
         *((name, {}, name.upper(), 0.98) for name in ("ft", "mss", "lc", "hc", "swd")),
         ("gbvs", {"variant": "benchmark"}, "GB", 0.98),
+        ("aim", {"blur": False}, "AIM", 0.95),
         ("sr", {}, "SR", 0.95),
         ("ca", {}, "CA", 0.85),
     ],
@@ -133,3 +156,18 @@ def test_correlates_with_the_benchmark_maps(name, settings, label, least, data_r
         theirs = read_image(data_root / "msra10k" / "Saliency" / f"{path.stem}_{label}.png")[0]
         correlations.append(np.corrcoef(detector(read_image(path)).ravel(), theirs.ravel())[0, 1])
     assert np.median(correlations) >= least
+
+
+def test_reproduce_writes_every_table_and_figure(tmp_path, pytestconfig):
+    sets.toronto(tmp_path / "toronto", [sets.points(0), sets.points(1)])
+    sets.object_set(tmp_path / "asd", "a", mask="binarymasks/{}.bmp")
+    main = runpy.run_path(str(pytestconfig.rootpath / "scripts" / "reproduce"))["main"]
+    out = tmp_path / "out"
+    result = CliRunner().invoke(main, [str(tmp_path), str(out)], catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    figures = {path.name.split("-")[1] for path in out.glob("*/zhou-*.png")}
+    assert figures == set("123456")
+    figures = {path.name.split("-")[1] for path in out.glob("*/scharfenberger-*.png")}
+    assert figures == {"2", "3a", "3b", "4", "5"}
+    table = (out / "clean" / "table.md").read_text()
+    assert all(f"| {name} |" in table for name in [*DETECTORS, "mspca", "msnr", "center"])

@@ -45,5 +45,9 @@ def gaussian_contrast(planes: Tensor, reach: float, cyclic: bool) -> Tensor:
     `cyclic` joins opposite edges.
     """
     weights = _weights(planes, reach, cyclic)
-    parts = [(x[..., None] - x[:, None]).abs_().mul_(weights).sum(-1) for x in _blocks(planes)]
-    return torch.cat(parts).view(planes.shape)
+    # Written in place: a list of small results would keep the heap from reusing each block's pairs.
+    result, done = planes.new_empty(len(planes), len(weights)), 0
+    for x in _blocks(planes):
+        result[done : done + len(x)] = (x[..., None] - x[:, None]).abs_().mul_(weights).sum(-1)
+        done += len(x)
+    return result.view(planes.shape)

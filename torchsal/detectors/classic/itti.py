@@ -36,11 +36,11 @@ class IttiKoch(Detector):
         # Float64, because one local maximum more or less reweights a whole feature.
         pyramid = harel.intensity_pyramid(images.double(), 6, self.backend)
         levels = [self._features(level) for level in pyramid[2:]]
-        features = sum(
+        fine, coarse = (
             self._promote(self._center_surround(center, surround, size))
             for center, surround in zip(levels[:2], levels[2:], strict=True)
         )
-        channels = [group.sum(1) for group in features.split([2, 1, 4], 1)]
+        channels = [group.sum(1) for group in (fine + coarse).split([2, 1, 4], 1)]
         total = self._promote(torch.stack(channels, 1)).sum(1, keepdim=True)
         return harel.finish(total.to(images.dtype), 0.03 * side, images.shape[-2:], self.backend)
 

@@ -28,6 +28,8 @@ class SpectralResidual(Detector):
             benchmarks. "authors" is their MATLAB script: it keeps the proportions and blurs more.
     """
 
+    cpu_chunk_pixels = 2**21
+
     def __init__(
         self, variant: Literal["authors", "benchmark"] = "benchmark", **common: Unpack[Common]
     ) -> None:
