@@ -35,7 +35,7 @@ class NonRedundancy(Detector):
         sigma: The width of the Gaussian, in CIELab units.
         bands: Which sub-bands of each level count: "approximation", "detail" or "all".
         channel_weights: The weights of L, a and b.
-        decimated: Halve the bands at each level: the paper's weaker variant.
+        decimated: Halve the bands at each level, and do not keep them at the image's size.
         seed: Places the samples.
 
     Example:

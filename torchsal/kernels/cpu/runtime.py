@@ -51,4 +51,4 @@ def parallel(kernel: Callable[..., None], count: int, *arguments: Any) -> None:
 
 def array(tensor: Tensor) -> np.ndarray:
     """A contiguous array of the tensor's values, sharing its memory where it can."""
-    return tensor.detach().contiguous().numpy()
+    return tensor.contiguous().numpy(force=True)

@@ -6,15 +6,20 @@ other pool. Numba's pool would also abort forked DataLoader workers; these run o
 
 import ctypes
 import threading
-from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from typing import NamedTuple
 
 import torch
 
 _OPENMP = ctypes.CDLL(torch._C.__file__)
 _THREAD = threading.local()
+
+
+class _Team(NamedTuple):
+    jobs: Iterator[Callable[[], None]]
+    errors: list[Exception]
+    lasts: bool  # as long as the process
 
 
 def run_together(jobs: Sequence[Callable[[], None]]) -> None:
@@ -29,28 +34,26 @@ def run_together(jobs: Sequence[Callable[[], None]]) -> None:
 
 
 def _run_on_openmp(jobs: Sequence[Callable[[], None]]) -> None:
-    waiting: deque[Callable[[], None]] = deque(jobs)
-    errors: list[Exception] = []
-    team_lasts = threading.current_thread() is threading.main_thread()
-
-    def work(_: object = None) -> None:
-        if team_lasts and not hasattr(_THREAD, "state"):
-            # Or Python would build and free this thread's state at each call: 20 µs a thread.
-            _THREAD.state = ctypes.pythonapi.PyGILState_Ensure()
-        with suppress(IndexError):
-            while True:
-                job = waiting.popleft()
-                try:
-                    job()
-                except Exception as error:  # cannot cross the C callback
-                    errors.append(error)
-
-    callback = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(work)
+    team = _Team(iter(jobs), [], threading.current_thread() is threading.main_thread())
     try:
         # The whole team, or OpenMP would end the spare threads and start them again.
-        _OPENMP.GOMP_parallel_start(callback, None, torch.get_num_threads())
-        work()
+        _OPENMP.GOMP_parallel_start(_WORK, ctypes.py_object(team), torch.get_num_threads())
+        _work(team)
     finally:
         _OPENMP.GOMP_parallel_end()
-    if errors:
-        raise errors[0]
+    if team.errors:
+        raise team.errors[0]
+
+
+def _work(team: _Team) -> None:
+    if team.lasts and not hasattr(_THREAD, "state"):
+        # Or Python would build and free this thread's state at each call: 20 µs a thread.
+        _THREAD.state = ctypes.pythonapi.PyGILState_Ensure()
+    try:
+        for job in team.jobs:
+            job()
+    except Exception as error:  # cannot cross the C callback
+        team.errors.append(error)
+
+
+_WORK = ctypes.CFUNCTYPE(None, ctypes.py_object)(_work)
