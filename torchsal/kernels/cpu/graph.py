@@ -112,7 +112,7 @@ def _settle(
             for at in range(count):
                 level += spread[image, row, at] * areas[image, 0, at] * evidence[image, 0, at]
             out[image, 0, row] = level
-            low, high = min(low, level), max(high, level)
+            low, high = min(low, float(level)), max(high, float(level))
             total += areas[image, 0, row] * level
         extent = high - low if high > low else 1.0
         cut = low + threshold * extent + rise * (total / count - low)
