@@ -1,12 +1,13 @@
 """Scores the detectors on the held-out half of ASD, ECSSD and Toronto, beside their targets.
 
 DATA holds the folders asd, ecssd and toronto. Constants are tuned on the even-numbered entries of
-each set, counted from 0 in the order of their names; the odd-numbered ones are held out.
+each set, counted from 0 in its sorted order; the odd-numbered ones are held out.
 The exit status is 1 if a score misses its "at least".
 """
 
 import argparse
 import os
+from collections.abc import Callable
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -58,7 +59,7 @@ def opencv_fine_grained(images: Tensor) -> Tensor:
     return torch.stack(maps)[:, None].to(images.device)
 
 
-def build(method: str):
+def build(method: str) -> Callable[[Tensor], Tensor]:
     if method == "opencv":
         return opencv_fine_grained
     if method.endswith(":no-prior"):
