@@ -4,7 +4,7 @@ import time
 import pytest
 import torch
 
-from torchsal.batching import Halving, batch_by_size, prefetch
+from torchsal.batching import Halving, batch_by_size, bundle, prefetch
 
 
 @pytest.mark.parametrize("workers", [0, 1, 4])
@@ -79,3 +79,10 @@ def test_halving_raises_what_it_cannot_cure(error, calls):
     with pytest.raises(error):
         Halving(fail, torch.device("cpu"))(torch.zeros(4, 1, 1, 1))
     assert len(seen) == calls
+
+
+def test_bundles_hold_at_most_a_batch():
+    small, large = torch.empty(1, 8, 8), torch.empty(1, 2048, 1024)
+    batches = [[small], [small] * 2, [large], [small] * 2, [small] * 4, [small]]
+    bundles = bundle(batches, lambda image: image, 4)
+    assert [list(map(len, batches)) for batches in bundles] == [[1, 2], [1, 2], [4], [1]]

@@ -216,15 +216,17 @@ def test_a_restart_removes_what_a_kill_left(source, out, monkeypatch):
     assert set(contents(out)) == {"b.png", "sub/c.png", LOG}
 
 
-def test_an_image_too_large_for_the_device_fails_alone(source, out):
+def test_an_image_too_large_for_the_device_fails_alone(source, out, device):
     class Frugal(torch.nn.Module):
         def forward(self, images):
+            if isinstance(images, list):
+                return list(map(self, images))
             if images.numel() > 3 * 48 * 64:
                 raise torch.OutOfMemoryError("out of memory")
             return images[:, :1] / 255
 
     Image.new("RGB", (100, 100)).save(source / "large.jpg")
-    report = run_job(Job(Frugal(), GreyMap(), torch.device("cpu")), source, out)
+    report = run_job(Job(Frugal(), GreyMap(), torch.empty(0, device=device).device), source, out)
     assert (report.written, report.failures) == (3, [("large.jpg", "out of memory")])
 
 

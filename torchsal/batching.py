@@ -65,7 +65,7 @@ def batch_by_size(
     held = 0
 
     def places(item: Item) -> int:
-        return max(1, image_of(item).shape[-2:].numel() // _MEGAPIXEL)
+        return _places(image_of(item))
 
     def release(key: Hashable) -> list[Item]:
         nonlocal held
@@ -82,6 +82,27 @@ def batch_by_size(
         while held > _BATCHES_HELD * batch_size:
             yield release(next(iter(buckets)))
     yield from buckets.values()
+
+
+def bundle(
+    batches: Iterable[list[Item]], image_of: Callable[[Item], Tensor], batch_size: int
+) -> Iterator[list[list[Item]]]:
+    """Put consecutive batches together while they would fit in one."""
+    waiting: list[list[Item]] = []
+    held = 0
+    for batch in batches:
+        places = len(batch) * _places(image_of(batch[0]))
+        if waiting and held + places > batch_size:
+            yield waiting
+            waiting, held = [], 0
+        waiting.append(batch)
+        held += places
+    if waiting:
+        yield waiting
+
+
+def _places(image: Tensor) -> int:
+    return max(1, image.shape[-2:].numel() // _MEGAPIXEL)
 
 
 class Halving:

@@ -97,6 +97,19 @@ def test_any_size_and_leading_dimensions(detector, device):
         assert_valid(maps, batch)
 
 
+def test_a_list_gives_each_item_its_own_map(detector, device):
+    items = [
+        photograph("coffee", *SIZE),
+        photograph("rocket", 64, 75),
+        photographs(*SIZE)[2:],
+        photograph("chelsea", *SIZE)[:1],
+        torch.zeros(3, *SIZE),
+        (255 * photograph("astronaut", *SIZE)).byte(),
+    ]
+    items = [item.to(device) for item in items]
+    assert_same(detector(items), [detector(item) for item in items])
+
+
 @pytest.mark.parametrize("switch", ["legacy", "precision"])
 def test_faint_image_is_right_whatever_the_tf32_switches(detector, image, switch):
     faint = 0.9 + 0.004 * (image - 0.5)

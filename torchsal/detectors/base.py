@@ -1,13 +1,21 @@
 """The contract that every detector keeps."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Hashable, Sequence
 from typing import Any, ClassVar, TypedDict, get_args, overload
 
 import torch
 from torch import Tensor, nn
 
 from torchsal.detectors import settings, whole
-from torchsal.detectors.inputs import check_layout, check_values, has_features, new_maps, to_levels
+from torchsal.detectors.inputs import (
+    check_layout,
+    check_values,
+    has_features,
+    map_shape,
+    new_maps,
+    to_levels,
+)
 from torchsal.ops.dispatch import Backend, is_tracing
 from torchsal.ops.maps import stretch
 from torchsal.ops.resample import fit, resize
@@ -45,7 +53,7 @@ class Detector(nn.Module):
     cpu_chunk_pixels: ClassVar[int] = 3 * 2**18
     gpu_chunk_pixels: ClassVar[int] = 2**24
     #: What an image counts for however small it is, in a method that works at a size of its own.
-    least_pixels: ClassVar[int] = 1
+    least_pixels: int = 1
 
     def __init__(
         self,
@@ -90,7 +98,10 @@ class Detector(nn.Module):
         batches = [check_layout(batch) for batch in (images if is_list else [images])]
         if self.check_range and not is_tracing():
             check_values(batches, self.mean, self.std)
-        maps = [self._maps(batch) for batch in batches]
+        folded, results = [batch.reshape(-1, *batch.shape[-3:]) for batch in batches], {}
+        for group in self._groups(folded):
+            results.update(zip(group, self._group_maps([folded[i] for i in group]), strict=True))
+        maps = [results[i].view(map_shape(batch)) for i, batch in enumerate(batches)]
         return maps if is_list else maps[0]
 
     def extra_repr(self) -> str:
@@ -101,43 +112,64 @@ class Detector(nn.Module):
         super().__setstate__(state)
         self._handle = whole.register(self)
 
-    def _maps(self, images: Tensor) -> Tensor:
-        if images.numel() == 0:
-            return new_maps(images)
-        batch = images.reshape(-1, *images.shape[-3:])
-        if self.backend == "auto" and whole.applies(batch):
-            maps = whole.maps(batch, self._handle)
-        else:
-            maps = self._chunked_maps(batch)
-        return maps.view(*images.shape[:-3], *maps.shape[1:])
+    def _groups(self, batches: Sequence[Tensor]) -> list[list[int]]:
+        """The batches, by index, in groups that share a working size and fit in one chunk."""
+        if len(batches) == 1 or is_tracing():
+            return [[index] for index in range(len(batches))]
+        groups: list[list[int]] = []
+        latest: dict[Hashable, tuple[list[int], float]] = {}
+        for index, batch in enumerate(batches):
+            key = (*self.working_size(batch.shape[-2:]), batch.dtype, batch.device, not len(batch))
+            group, filled = latest.get(key, ([], math.inf))
+            share = len(batch) / self._chunk_length(batch)
+            if filled + share > 1:
+                group, filled = [], 0
+                groups.append(group)
+            group.append(index)
+            latest[key] = group, filled + share
+        return groups
 
-    def _chunked_maps(self, images: Tensor) -> Tensor:
-        with torch.autocast(images.device.type, enabled=False):
-            chunks = self._chunks(images)
-            if len(chunks) == 1:
-                return self._chunk_maps(images)
-            maps, done = new_maps(images), 0
-            for chunk in chunks:
-                maps[done : done + len(chunk)] = self._chunk_maps(chunk)
-                done += len(chunk)
+    def _group_maps(self, group: Sequence[Tensor]) -> list[Tensor]:
+        images = group[0]
+        if images.numel() == 0:
+            return [new_maps(batch) for batch in group]
+        if len(group) > 1:
+            return self._chunk_maps(group)
+        if self.backend == "auto" and whole.applies(images):
+            return [whole.maps(images, self._handle)]
+        return [self._batch_maps(images)]
+
+    def _chunk_length(self, images: Tensor) -> int:
+        budget = self.cpu_chunk_pixels if images.is_cpu else self.gpu_chunk_pixels
+        return max(1, budget // max(images.shape[-2] * images.shape[-1], self.least_pixels))
+
+    def _batch_maps(self, images: Tensor) -> Tensor:
+        if is_tracing() or len(images) <= self._chunk_length(images):
+            return self._chunk_maps([images])[0]
+        maps, done = new_maps(images), 0
+        for chunk in images.tensor_split(math.ceil(len(images) / self._chunk_length(images))):
+            maps[done : done + len(chunk)] = self._chunk_maps([chunk])[0]
+            done += len(chunk)
         return maps
 
-    def _chunks(self, images: Tensor) -> Sequence[Tensor]:
-        if is_tracing():
-            return [images]
-        budget = self.cpu_chunk_pixels if images.device.type == "cpu" else self.gpu_chunk_pixels
-        most = max(1, budget // max(images.shape[-2] * images.shape[-1], self.least_pixels))
-        return images.tensor_split(-(-len(images) // most))
+    def _chunk_maps(self, parts: Sequence[Tensor]) -> list[Tensor]:
+        """The maps of (B, C, H, W) batches that have one working size, from one call of `score`."""
+        with torch.autocast(parts[0].device.type, enabled=False):
+            parts = [to_levels(images, self.mean, self.std) for images in parts]
+            if len(parts) == 1:
+                return [self._finish(self.score(self._prepare(parts[0])), parts[0])]
+            scores = self.score(torch.cat([self._prepare(images) for images in parts]))
+            return list(map(self._finish, scores.split([len(images) for images in parts]), parts))
 
-    def _chunk_maps(self, images: Tensor) -> Tensor:
-        size = images.shape[-2:]
-        images = to_levels(images, self.mean, self.std)
+    def _prepare(self, images: Tensor) -> Tensor:
         # Resized first, so that a large 8-bit photograph never exists as floats.
-        working = resize(images, self.working_size(size), backend=self.backend)
+        working = resize(images, self.working_size(images.shape[-2:]), backend=self.backend)
         if images.dtype == torch.uint8:
             working = working.float().div_(255)
-        scores = self.score(working.expand(-1, 3, -1, -1))
+        return working.expand(-1, 3, -1, -1)
+
+    def _finish(self, scores: Tensor, images: Tensor) -> Tensor:
         if "flat" in self.capabilities:
             scores = torch.where(has_features(images), scores, 0)
-        maps = resize(scores, size, backend=self.backend)
+        maps = resize(scores, images.shape[-2:], backend=self.backend)
         return (stretch(maps, backend=self.backend) if self.normalize else maps).contiguous()

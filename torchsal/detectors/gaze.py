@@ -53,7 +53,7 @@ class GazeSaliency(Detector):
         self.center_prior = settings.flag("center_prior", center_prior)
         self.features = None if features is None else Backbone(features)
         if self.features:
-            self.least_pixels = Backbone.least_pixels  # type: ignore[misc]
+            self.least_pixels = Backbone.least_pixels
 
     def working_size(self, size: Sequence[int]) -> Sequence[int]:
         return super().working_size(size) if self.features else (SIZE, SIZE)

@@ -77,9 +77,14 @@ def _likely_cause(low: float, high: float, normalization: Channels) -> str:
     return "They look normalised: give the detector the pipeline's mean= and std="
 
 
+def map_shape(images: Tensor) -> tuple[int, ...]:
+    """That of the images, with one channel."""
+    return (*images.shape[:-3], 1, *images.shape[-2:])
+
+
 def new_maps(images: Tensor) -> Tensor:
     """An empty map for each image."""
-    return images.new_empty((*images.shape[:-3], 1, *images.shape[-2:]), dtype=_precision(images))
+    return images.new_empty(map_shape(images), dtype=_precision(images))
 
 
 def _precision(images: Tensor) -> torch.dtype:

@@ -77,7 +77,7 @@ class ObjectSaliency(Detector):
         super().__init__(**common)
         self.features = None if features is None else Backbone(features)
         if self.features:
-            self.least_pixels = Backbone.least_pixels  # type: ignore[misc]
+            self.least_pixels = Backbone.least_pixels
 
     def working_size(self, size: Sequence[int]) -> Sequence[int]:
         size = super().working_size(size)

@@ -35,6 +35,6 @@ def applies(images: Tensor) -> bool:
 maps = define(
     "maps",
     "(Tensor images, int handle) -> Tensor",
-    lambda images, handle: _detectors[handle]._chunked_maps(images),
+    lambda images, handle: _detectors[handle]._batch_maps(images),
     lambda images, handle: new_maps(images),
 )

@@ -4,6 +4,8 @@ import contextlib
 import dataclasses
 import errno
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +14,14 @@ from torch import Tensor, nn
 from tqdm import tqdm
 
 from torchsal import __version__, distributed
-from torchsal.batching import Halving, batch_by_size, default_batch_size, default_workers, prefetch
+from torchsal.batching import (
+    Halving,
+    batch_by_size,
+    bundle,
+    default_batch_size,
+    default_workers,
+    prefetch,
+)
 from torchsal.io import read_image
 from torchsal.io.marks import Mark
 from torchsal.runner.inputs import Inputs, Task
@@ -47,6 +56,9 @@ class _Work(NamedTuple):
     task: Task
     mark: Mark
     pixels: Tensor
+
+
+_pixels = attrgetter("pixels")
 
 
 def run_job(job: Job, source: Path, folder: Path, listing: Iterable[bytes] | None = None) -> Report:
@@ -91,7 +103,7 @@ class _Stream:
     """Stages run on threads and return failures as values; only the calling thread keeps count."""
 
     def __init__(self, job: Job, store: Store, report: Report, progress: tqdm) -> None:
-        detector = job.detector.to(job.device)
+        self._detector = detector = job.detector.to(job.device)
         self._job = job
         self._make = Halving(lambda images: job.render(images, detector(images)), job.device)
         self._store = store
@@ -101,16 +113,18 @@ class _Stream:
     def run(self, tasks: Iterable[Task]) -> None:
         workers = default_workers() if self._job.workers is None else self._job.workers
         batch_size = self._job.batch_size or default_batch_size(self._job.device)
-        # Each CPU core takes whole batches; a GPU takes them from one thread.
-        lanes = workers if self._job.device.type == "cpu" else min(workers, 1)
+        # Each CPU core takes whole batches. A GPU takes them from one thread, and takes those of
+        # rare sizes together, since a call costs it as much as a hundred images.
+        on_cpu = self._job.device.type == "cpu"
+        lanes, bundle_size = (workers, 1) if on_cpu else (min(workers, 1), batch_size)
         with _threads_shared_by(max(1, workers)), contextlib.ExitStack() as pools:
 
             def stage(step: Callable, items: Iterable, threads: int) -> Iterator:
                 return pools.enter_context(contextlib.closing(prefetch(step, items, threads)))
 
             images = self._unsettled(stage(self._read, tasks, workers))
-            batches = batch_by_size(images, lambda work: work.pixels, batch_size)
-            computed = (work for batch in stage(self._compute, batches, lanes) for work in batch)
+            bundles = bundle(batch_by_size(images, _pixels, batch_size), _pixels, bundle_size)
+            computed = chain.from_iterable(stage(self._compute, bundles, lanes))
             for _ in self._unsettled(stage(self._write, self._unsettled(computed), workers)):
                 self._report.written += 1
                 self._progress.update()
@@ -138,16 +152,28 @@ class _Stream:
             return Failure.of(task.image, error)
         return _Work(task, mark, image)
 
-    def _compute(self, batch: list[_Work]) -> list[_Work] | list[Failure]:
+    def _compute(self, batches: list[list[_Work]]) -> list[_Work | Failure]:
         if self._job.device.type == "cuda":
             torch.cuda.set_device(self._job.device)  # Each thread has its own current device.
+        works = list(chain.from_iterable(batches))
         try:
-            outputs = self._make(torch.stack([work.pixels for work in batch])).cpu()
+            outputs = self._outputs([torch.stack(list(map(_pixels, batch))) for batch in batches])
         except torch.AcceleratorError:  # The device is unusable from here on.
             raise
         except Exception as error:  # One odd image must not end a job at the same place each time.
-            return [Failure.of(work.task.image, error) for work in batch]
-        return [work._replace(pixels=pixels) for work, pixels in zip(batch, outputs, strict=True)]
+            if len(batches) == 1:
+                return [Failure.of(work.task.image, error) for work in works]
+        else:
+            return [work._replace(pixels=x) for work, x in zip(works, outputs, strict=True)]
+        return [outcome for batch in batches for outcome in self._compute([batch])]
+
+    @torch.no_grad()
+    def _outputs(self, batches: list[Tensor]) -> list[Tensor]:
+        if len(batches) == 1:
+            return list(self._make(batches[0]).cpu())
+        batches = [images.to(self._job.device) for images in batches]
+        pictures = list(map(self._job.render, batches, self._detector(batches)))
+        return [pixels for batch in pictures for pixels in batch.cpu()]
 
     def _write(self, work: _Work) -> _Work | Failure:
         try:
