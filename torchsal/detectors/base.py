@@ -172,4 +172,4 @@ class Detector(nn.Module):
         if "flat" in self.capabilities:
             scores = torch.where(has_features(images), scores, 0)
         maps = resize(scores, images.shape[-2:], backend=self.backend)
-        return (stretch(maps, backend=self.backend) if self.normalize else maps).contiguous()
+        return (stretch(maps) if self.normalize else maps).contiguous()

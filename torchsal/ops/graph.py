@@ -60,7 +60,7 @@ def settle(
 ) -> Tensor:
     """(B, 1, N): diffuse evidence by a `diffusion_matrix`, stretch it to [0, 1], and cut it with a
     sigmoid at `threshold` plus `rise` times its mean. The (B, 1, N) areas have mean 1."""
-    levels = stretch(_apply(spread, areas * evidence), backend="torch")
+    levels = stretch(_apply(spread, areas * evidence))
     mean = (areas * levels).mean(2, keepdim=True)
     return torch.sigmoid(steepness * (levels.sub(mean, alpha=rise) - threshold))
 

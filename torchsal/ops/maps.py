@@ -13,7 +13,6 @@ def extremes(planes: Tensor) -> Tensor:
     return torch.cat([planes.amin((-2, -1), keepdim=True), planes.amax((-2, -1), keepdim=True)], -1)
 
 
-@fused
 def stretch(maps: Tensor) -> Tensor:
     """Rescale each plane linearly to [0, 1]; a constant plane becomes zeros."""
     low = maps.amin((-2, -1), keepdim=True)

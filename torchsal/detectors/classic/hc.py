@@ -41,7 +41,7 @@ class HistogramContrast(Detector):
 
         scores = table.gather(1, bins[:, 0]).view(-1, 1, *images.shape[-2:])
         # Stretched first, so that a single colour gives exact zeros.
-        scores = stretch(scores, backend=self.backend)
+        scores = stretch(scores)
         return separable_filter(scores, BINOMIAL, BINOMIAL, "reflect", backend=self.backend)
 
 

@@ -25,7 +25,7 @@ class LuminanceContrast(Detector):
     def score(self, images: Tensor) -> Tensor:
         grey = rgb_to_grey(images.detach(), backend=self.backend)
         # The levels span the image's own range, so that low contrast keeps its detail.
-        levels = stretch(grey, backend=self.backend).flatten(1) * (_LEVELS - 1)
+        levels = stretch(grey).flatten(1) * (_LEVELS - 1)
         nearest = levels.round().long()
         shares = histograms(nearest, _LEVELS, levels.new_ones(())) / levels.shape[1]
         steps = torch.arange(_LEVELS, dtype=levels.dtype, device=levels.device)

@@ -82,7 +82,7 @@ class WaveletSaliency(Detector):
 
     def _blurred(self, maps: Tensor) -> Tensor:
         maps = separable_filter(maps, _BLUR, _BLUR, "symmetric", backend=self.backend)
-        return stretch(maps, backend=self.backend)
+        return stretch(maps)
 
 
 def _negative_log_density(features: Tensor) -> Tensor:
