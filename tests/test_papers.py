@@ -1,8 +1,7 @@
 """The two papers' detectors: their mathematics, their settings and their use as layers."""
 
-import re
-
 import copy
+import re
 
 import numpy as np
 import pytest

@@ -98,7 +98,8 @@ class Detector(nn.Module):
         batches = [check_layout(batch) for batch in (images if is_list else [images])]
         if self.check_range and not is_tracing():
             check_values(batches, self.mean, self.std)
-        folded, results = [batch.reshape(-1, *batch.shape[-3:]) for batch in batches], {}
+        folded = [batch.reshape(-1, *batch.shape[-3:]) for batch in batches]
+        results: dict[int, Tensor] = {}
         for group in self._groups(folded):
             results.update(zip(group, self._group_maps([folded[i] for i in group]), strict=True))
         maps = [results[i].view(map_shape(batch)) for i, batch in enumerate(batches)]
