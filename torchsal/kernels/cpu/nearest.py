@@ -4,12 +4,26 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy import float32, int32, ndarray
+from numpy import float32, int32, ndarray, uint64
 from torch import Tensor
 from torch.nn import functional as F
 
 from torchsal.kernels.cpu.runtime import inline, jit, parallel
 from torchsal.kernels.tolerances import SUM_BOUNDS
+
+
+@inline
+def _tally(row: ndarray, threshold: float32) -> tuple[float32, float32]:
+    """The count and the sum of the values up to a threshold. Two at a time hide the latency."""
+    half = uint64(len(row) // 2)
+    count = float32(len(row) % 2) * float32(row[-1] <= threshold)
+    total = count * row[-1]
+    for j in range(half):
+        a, b = row[j], row[j + half]
+        has_a, has_b = float32(a <= threshold), float32(b <= threshold)
+        count += has_a + has_b
+        total += has_a * a + has_b * b
+    return count, total
 
 
 @inline
@@ -22,11 +36,7 @@ def _sum_of_least(row: ndarray, count: int, threshold: float32) -> tuple[float32
     low = low_count = low_sum = high_count = high_sum = total = float32(0)
     high, wanted = float32(np.inf), float32(count)
     for attempt in range(64):
-        under = under_sum = float32(0)
-        for j in range(len(row)):
-            inside = float32(row[j] <= threshold)
-            under += inside
-            under_sum += inside * row[j]
+        under, under_sum = _tally(row, threshold)
         if under == wanted:
             return under_sum, threshold
         if under < wanted:
@@ -36,7 +46,7 @@ def _sum_of_least(row: ndarray, count: int, threshold: float32) -> tuple[float32
         # Counts grow about as the square of the threshold.
         guess = threshold * np.sqrt(wanted / under)
         if not high_count:
-            threshold = guess if attempt < 3 else float32(np.inf)
+            threshold = guess if attempt < 6 else float32(np.inf)
             continue
         missing, between = wanted - low_count, high_count - low_count
         mean, share = (high_sum - low_sum) / between, missing / between
@@ -46,9 +56,10 @@ def _sum_of_least(row: ndarray, count: int, threshold: float32) -> tuple[float32
         if most - least <= float32(SUM_BOUNDS) * most:
             break
         if low_count:
-            guess = low + share * (high - low)
+            root = np.sqrt(low_count)
+            guess = low + (high - low) * (np.sqrt(wanted) - root) / (np.sqrt(high_count) - root)
         # The mean splits any interval, ties included.
-        threshold = guess if attempt < 5 and low < guess < high else mean
+        threshold = guess if attempt < 10 and low < guess < high else mean
     return total, threshold
 
 
