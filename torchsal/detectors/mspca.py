@@ -11,6 +11,7 @@ from torch import Tensor
 from torchsal.detectors import settings
 from torchsal.detectors.base import Common, Detector
 from torchsal.ops.color import rgb_to_ycbcr
+from torchsal.ops.dispatch import side_by_side
 from torchsal.ops.nearest import nearest_sum
 from torchsal.ops.patches import centered_patches, grid_positions
 from torchsal.ops.pca import principal_features
@@ -60,24 +61,27 @@ class MultiscalePCA(Detector):
         height, width = images.shape[-2:]
         planes = rgb_to_ycbcr(images, backend=self.backend)
         sizes = fitted_patch_sizes(self.patch_sizes, height, width)
+        scales = side_by_side(self._patch_features, planes, sizes, backend=self.backend)
         total = torch.zeros_like(planes[:, :1])
-        for size in sizes:  # Eq. 5.
-            grid = self._patch_saliency(planes, size) / len(sizes)
+        for size, features in zip(sizes, scales, strict=True):  # Eq. 5.
+            grid = self._patch_saliency(features, size, height, width) / len(sizes)
             total += paint_patches(
                 grid, size, (height, width), self.interpolation, backend=self.backend
             )
         return total
 
-    def _patch_saliency(self, planes: Tensor, size: int) -> Tensor:
-        """(B, 1, rows, columns): the saliency of each patch at one scale."""
-        height, width = planes.shape[-2:]
-        rows, columns = height // size, width // size
+    def _patch_features(self, planes: Tensor, size: int) -> Tensor:
+        """(B, L, d): each patch's entries in the leading eigenvectors, at one scale."""
         patches = centered_patches(planes, size, backend=self.backend)
-        features = principal_features(
+        return principal_features(
             patches, self.num_components, whiten=self.whiten, backend=self.backend
         )
+
+    def _patch_saliency(self, features: Tensor, size: int, height: int, width: int) -> Tensor:
+        """(B, 1, rows, columns): the saliency of each patch at one scale."""
+        rows, columns = height // size, width // size
         # Eqs. 1 and 2. One more than K, since a patch is its own nearest neighbour, at 0.
-        positions = grid_positions(rows, columns, planes) * size / max(height, width)
+        positions = grid_positions(rows, columns, features) * size / max(height, width)
         count = min(self.num_neighbors + 1, rows * columns)
         total = nearest_sum(
             features, features, positions, positions, count, 1, backend=self.backend

@@ -1,13 +1,14 @@
 """Routes an op to its kernel or to the plain torch function that defines it."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, Protocol
 
 import torch
 from torch import Tensor
 
 from torchsal import kernels
+from torchsal.kernels.cpu.threads import free_threads, run_together
 
 Backend = Literal["auto", "torch"]
 
@@ -87,6 +88,25 @@ def opaque(
         return op
 
     return register
+
+
+def side_by_side(
+    function: Callable[[Tensor, int], Tensor], batch: Tensor, items: Sequence[int], backend: Backend
+) -> list[Tensor]:
+    """`function(batch, item)` for each item, where its kernels give an image to each thread.
+
+    A lone image on the CPU would leave the other threads idle, so there each item gets one.
+    """
+    uses_kernels = backend == "auto" and batch.dtype == torch.float32 and _is_direct((batch,))
+    if not (uses_kernels and batch.is_cpu and len(batch) == 1 and free_threads() > 1):
+        return [function(batch, item) for item in items]
+    results = {}
+
+    def job(item: int) -> None:
+        results[item] = function(batch.detach(), item)
+
+    run_together([functools.partial(job, item) for item in items])
+    return [results[item] for item in items]
 
 
 def is_tracing() -> bool:

@@ -8,10 +8,9 @@ from typing import Any
 
 import numba
 import numpy as np
-import torch
 from torch import Tensor
 
-from torchsal.kernels.cpu.threads import run_together
+from torchsal.kernels.cpu.threads import free_threads, run_together
 
 # glibc keeps freed memory in proportion to the largest block that it has seen freed, up to 32 MiB.
 # Without one such block, each chunk's temporaries are paged in anew, at twice the kernels' cost.
@@ -44,7 +43,7 @@ def parallel(kernel: Callable[..., None], count: int, *arguments: Any) -> None:
     Tensors arrive as contiguous arrays; outputs must be contiguous already.
     """
     arrays = [array(value) if isinstance(value, Tensor) else value for value in arguments]
-    threads = max(1, min(torch.get_num_threads(), count))
+    threads = max(1, min(free_threads(), count))
     bounds = [count * thread // threads for thread in range(threads + 1)]
     run_together([partial(kernel, start, stop, *arrays) for start, stop in pairwise(bounds)])
 

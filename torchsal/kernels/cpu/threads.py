@@ -22,6 +22,11 @@ class _Team(NamedTuple):
     lasts: bool  # as long as the process
 
 
+def free_threads() -> int:
+    """How many threads this caller may use: only its own, if it is itself a job of a team."""
+    return 1 if getattr(_THREAD, "in_team", False) else torch.get_num_threads()
+
+
 def run_together(jobs: Sequence[Callable[[], None]]) -> None:
     """Run every job, and raise the first error if any fails."""
     if len(jobs) == 1:
@@ -50,10 +55,13 @@ def _work(team: _Team) -> None:
         # Or Python would build and free this thread's state at each call: 20 µs a thread.
         _THREAD.state = ctypes.pythonapi.PyGILState_Ensure()
     try:
+        _THREAD.in_team = True
         for job in team.jobs:
             job()
     except Exception as error:  # cannot cross the C callback
         team.errors.append(error)
+    finally:
+        _THREAD.in_team = False
 
 
 _WORK = ctypes.CFUNCTYPE(None, ctypes.py_object)(_work)
