@@ -240,14 +240,9 @@ def test_msnr_runs_in_onnx_runtime(tmp_path):
 
 
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
-def test_a_lone_image_has_its_scales_on_threads_and_the_same_map(mode):
-    detector, threads = torchsal.MultiscalePCA(), torch.get_num_threads()
-    image = photograph("chelsea", 150, 200).requires_grad_()
-    torch.set_num_threads(3)
-    try:
-        with mode():
-            alone, batched = detector(image), detector(image.expand(2, -1, -1, -1))[0]
-    finally:
-        torch.set_num_threads(threads)
+def test_a_lone_image_has_its_scales_on_threads_and_the_same_map(mode, several_threads):
+    detector, image = torchsal.MultiscalePCA(), photograph("chelsea", 150, 200).requires_grad_()
+    with mode():
+        alone, batched = detector(image), detector(image.expand(2, -1, -1, -1))[0]
     assert not alone.requires_grad
     torch.testing.assert_close(alone, batched, atol=1e-3, rtol=0)

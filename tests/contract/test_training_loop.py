@@ -116,7 +116,7 @@ class Mapped(torch.utils.data.Dataset):
 
 
 @pytest.mark.parametrize("start", ["fork", "spawn"])
-def test_dataloader_workers_after_use_in_the_parent(start):
+def test_dataloader_workers_after_use_in_the_parent(start, several_threads):
     names = [name for name in torchsal.list_detectors() if not name.endswith("-dino")]
     dataset = Mapped([torchsal.create(name) for name in names], photographs(96, 128)[0])
     expected = [dataset[index] for index in range(len(dataset))]

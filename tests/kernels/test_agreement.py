@@ -14,7 +14,7 @@ PAPERS = [("mspca", {}), ("mspca", {"num_components": 11}), ("msnr", {})]
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_kernel_agrees_with_its_definition(name, device):
+def test_kernel_agrees_with_its_definition(name, device, several_threads):
     kernel = kernels.select(CASES[name][0].__wrapped__, device.type)
     assert kernel is not None
     check(name, kernel, device)
