@@ -15,7 +15,7 @@ WITH_EXAMPLES = [
 ]
 
 
-@pytest.mark.parametrize("page", ["detectors", "mspca", "msnr"])
+@pytest.mark.parametrize("page", ["../README", "detectors", "mspca", "msnr"])
 def test_page_examples_give_maps(page):
     code = re.findall(
         r"```python\n(.*?)```", (ROOT / "docs" / f"{page}.md").read_text("utf-8"), re.S
