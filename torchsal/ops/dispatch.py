@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from torchsal import kernels
-from torchsal.kernels.cpu.threads import free_threads, run_together
 
 Backend = Literal["auto", "torch"]
 
@@ -97,9 +96,11 @@ def side_by_side(
 
     A lone image on the CPU would leave the other threads idle, so there each item gets one.
     """
-    uses_kernels = backend == "auto" and batch.dtype == torch.float32 and _is_direct((batch,))
-    if not (uses_kernels and batch.is_cpu and len(batch) == 1 and free_threads() > 1):
+    uses_kernels = _is_direct((batch,)) and _suits_kernels(batch, backend)
+    if not (uses_kernels and batch.is_cpu and len(batch) == 1 and torch.get_num_threads() > 1):
         return [function(batch, item) for item in items]
+    from torchsal.kernels.cpu.threads import run_together  # lazily, like every kernel
+
     results = {}
 
     def job(item: int) -> None:
@@ -150,10 +151,14 @@ def _is_direct(arguments: tuple[Any, ...]) -> bool:
     )
 
 
+def _suits_kernels(first: Tensor, backend: str) -> bool:
+    other_precision = first.is_floating_point() and first.dtype != torch.float32
+    return backend == "auto" and first.numel() > 0 and not other_precision
+
+
 def _run(definition: Callable[..., Any], arguments: tuple[Any, ...], backend: str) -> Any:
     first = arguments[0]
-    other_precision = first.is_floating_point() and first.dtype != torch.float32
-    if backend == "auto" and first.numel() and not other_precision:
+    if _suits_kernels(first, backend):
         # Triton launches on the current device.
         with torch.cuda.device_of(first):
             kernel = kernels.select(definition, first.device.type)
