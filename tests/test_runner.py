@@ -15,6 +15,8 @@ from PIL.PngImagePlugin import PngInfo
 
 import torchsal
 from tests.files import PLAIN, TORCHRUN, TORCHSAL, contents, fill, launch, run
+from tests.pictures import NAMES, photograph
+from torchsal.batching import bundle
 from torchsal.runner import inputs, store
 from torchsal.runner.job import Job, run_job
 from torchsal.runner.render import GreyMap
@@ -264,3 +266,25 @@ def test_two_ranks_write_what_one_process_does(tmp_path, out):
     assert process.returncode == 1
     assert output.count("6 written, 0 up to date, 1 failed") == output.count("failed: 1.jpg") == 1
     assert contents(out) == contents(tmp_path / "alone")
+
+
+@pytest.mark.parametrize("fits", [True, False])
+def test_rare_sizes_bundled_as_for_a_gpu_get_their_own_maps(tmp_path, out, monkeypatch, fits):
+    (source := tmp_path / "in").mkdir()
+    for index, size in enumerate([(64, 48), (50, 60), (64, 48), (70, 45)]):
+        image = photograph(NAMES[index % len(NAMES)], *size)
+        Image.fromarray((255 * image).byte().permute(1, 2, 0).numpy()).save(source / f"{index}.png")
+    monkeypatch.setattr("torchsal.runner.job.bundle", lambda *given: bundle(*given[:2], 8))
+    detector, lists = torch.nn.Sequential(torchsal.create("object"), torchsal.Blur()), []
+
+    @detector.register_forward_pre_hook
+    def watch(module, arguments):
+        lists.append(isinstance(arguments[0], list))
+        if lists[-1] and not fits:
+            raise torch.OutOfMemoryError("out of memory")
+
+    report = run_job(Job(detector, GreyMap(), torch.device("cpu")), source, out)
+    assert (report.written, lists) == (4, [True] if fits else [True, False, False, False])
+    for path in source.iterdir():
+        expected = 255 * detector(torchsal.io.read_image(path))
+        assert (torchsal.io.read_image(out / path.name) - expected).abs().max() < 0.8

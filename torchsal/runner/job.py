@@ -165,6 +165,7 @@ class _Stream:
                 return [Failure.of(work.task.image, error) for work in works]
         else:
             return [work._replace(pixels=x) for work, x in zip(works, outputs, strict=True)]
+        # Outside the handler, whose traceback would keep the failed call's memory.
         return [outcome for batch in batches for outcome in self._compute([batch])]
 
     @torch.no_grad()
