@@ -3,6 +3,7 @@
 opencv   against opencv_script.py, which needs the `peers` extra. Target: 1.4× as fast
 startup  --help, and the first map beyond `import torch`. Targets: 0.3 s; 1.5 s, or 15 s uncached
 large    12-megapixel JPEGs with --output-size 512. Target: 10 a second
+memory   forty 24-megapixel JPEGs with 16 workers. Target: 2500 MB
 scale    10,000 files of mixed sizes. Targets: the memory of 1000 within 10%; kills change no map
 """
 
@@ -77,16 +78,29 @@ def startup(run: list[str], images: Path, scratch: Path) -> bool:
     return usage < 0.3 and max(module, command) - torch < 1.5 and cold - torch < 15
 
 
-def large_photographs(run: list[str], images: Path, scratch: Path, count: int = 200) -> bool:
-    (source := scratch / "large").mkdir()
+def camera_files(images: Path, source: Path, count: int, size: tuple[int, int]) -> Path:
+    source.mkdir()
     # An enlarged photograph is too smooth. Grain gives it the file size of a camera's.
-    grain = np.random.default_rng(0).normal(0, 5, (3000, 4000, 1)).astype(np.float32)
+    grain = np.random.default_rng(0).normal(0, 5, (size[1], 1000, 1)).astype(np.int16)
     for index, path in enumerate(sorted(images.glob("*.jpg"))[:4]):
-        pixels = np.asarray(Image.open(path).convert("RGB").resize((4000, 3000))) + grain
-        photograph = Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
-        photograph.save(source / f"{index}.jpg", quality=92)
+        pixels = np.array(Image.open(path).convert("RGB").resize(size))
+        for strip in np.split(pixels, size[0] // 1000, axis=1):
+            strip[:] = (strip + grain).clip(0, 255)
+        Image.fromarray(pixels).save(source / f"{index}.jpg", quality=92)
     for index in range(4, count):
         (source / f"{index}.jpg").hardlink_to(source / f"{index % 4}.jpg")
+    return source
+
+
+def many_workers(run: list[str], images: Path, scratch: Path) -> bool:
+    source = camera_files(images, scratch / "large", 40, (6000, 4000))
+    cost = measure(*run, source, scratch / "out", "--workers", 16)
+    print(f"40 JPEGs of 24 megapixels: {cost.seconds:.1f} s, {cost.peak_megabytes:.0f} MB")
+    return cost.peak_megabytes <= 2500
+
+
+def large_photographs(run: list[str], images: Path, scratch: Path, count: int = 200) -> bool:
+    source = camera_files(images, scratch / "large", count, (4000, 3000))
     megabytes = np.mean([path.stat().st_size for path in source.iterdir()]) / 1e6
     rate = count / measure(*run, source, scratch / "out", "--output-size", 512).seconds
     print(f"{count} JPEGs of 12 megapixels, {megabytes:.1f} MB each: {rate:.1f} a second")
@@ -127,6 +141,7 @@ def main() -> None:
         "opencv": against_opencv,
         "startup": startup,
         "large": large_photographs,
+        "memory": many_workers,
         "scale": at_scale,
     }
     parser = argparse.ArgumentParser(

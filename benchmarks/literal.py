@@ -4,14 +4,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from torchsal.functional import (
-    filter_bank,
-    rgb_to_lab,
-    rgb_to_ycbcr,
-    sample_positions,
-    wavelet_bands,
-)
+from torchsal.ops.color import rgb_to_lab, rgb_to_ycbcr
+from torchsal.ops.density import sample_positions
 from torchsal.ops.resample import paint_patches
+from torchsal.ops.wavelets import filter_bank, wavelet_bands
 
 
 def multiscale_pca(images: Tensor, num_components: int = 4) -> Tensor:

@@ -26,7 +26,7 @@ if __name__ == "__main__":
         columns = {"photograph": [to_picture(image) for image in images]}
         for name in names[start : start + DETECTORS_A_BAND]:
             maps = torchsal.create(name)(images)
-            columns[name] = [to_picture(plane.mul(255).round().byte()) for plane in maps]
+            columns[name] = [to_picture(plane) for plane in maps]
         bands.append(contact_sheet(columns))
     width, height = bands[0].size
     sheet = Image.new("RGB", (width, height * len(bands)), "white")

@@ -46,7 +46,18 @@ def invoke(*arguments, **options):
 
 
 def run(source, folder, *arguments, **options):
-    return invoke("run", source, folder, *PLAIN, *arguments, **options)
+    """`torchsal run`, with the options of `PLAIN` that the arguments do not give."""
+    pairs = zip(PLAIN[::2], PLAIN[1::2], strict=True)
+    plain = [
+        word for pair in pairs if pair[0] == "--set" or pair[0] not in arguments for word in pair
+    ]
+    return invoke("run", source, folder, *plain, *arguments, **options)
+
+
+def counts(result):
+    """Written, up to date and failed."""
+    summary = result.stdout.rpartition(": ")[2]
+    return tuple(int(part.split()[0]) for part in summary.split(", "))
 
 
 def launch(*command, **options):

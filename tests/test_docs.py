@@ -3,6 +3,8 @@
 import doctest
 import importlib
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -42,3 +44,10 @@ def test_links(page):
         target = page.parent / file if file else page
         assert target.exists()
         assert not anchor or anchor in anchors(target)
+
+
+def test_every_documented_name_resolves_after_a_bare_import():
+    text = "".join(page.read_text("utf-8") for page in PAGES)
+    names = set(re.findall(r"(?<![\w/\".-])torchsal(?:\.\w+)+", text))
+    assert "torchsal.evaluation.save_report" in names
+    subprocess.run([sys.executable, "-c", "\n".join(["import torchsal", *names])], check=True)

@@ -3,17 +3,25 @@
 import math
 import os
 from collections import deque
-from collections.abc import Callable, Generator, Hashable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 import torch
-from torch import Tensor
+
+from torchsal.kernels.memory import is_out_of_memory
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+#: An image's dimensions, which end in its height and width.
+Shape = tuple[int, ...]
+
+#: What the images in flight may take together. One that needs more goes alone.
+BUDGET_BYTES = 2**30
+
 _MEGAPIXEL = 2**20
+_MOST_PIXELS = 16 * _MEGAPIXEL  # in a batch
 _BATCHES_HELD = 8
 _MOST_WORKERS = 16
 
@@ -31,22 +39,28 @@ def default_batch_size(device: torch.device) -> int:
 
 
 def prefetch(
-    function: Callable[[Item], Result], items: Iterable[Item], workers: int
+    function: Callable[[Item], Result],
+    items: Iterable[Item],
+    workers: int,
+    bytes_of: Callable[[Item], int] = lambda item: 0,
 ) -> Generator[Result, None, None]:
     """`map(function, items)`, in order, computed on threads a few items ahead of the consumer.
 
-    With no workers it is computed in the consumer's thread.
+    The items under way cost at most `BUDGET_BYTES`. With no workers the consumer's thread computes.
     """
     if workers == 0:
         yield from map(function, items)
         return
     pool = ThreadPoolExecutor(workers)
     pending: deque[Future[Result]] = deque()
+    costs: deque[int] = deque()
     try:
         for item in items:
-            pending.append(pool.submit(function, item))
-            if len(pending) > 2 * workers:
+            costs.append(bytes_of(item))
+            while pending and (len(pending) >= 2 * workers or sum(costs) > BUDGET_BYTES):
+                costs.popleft()
                 yield pending.popleft().result()
+            pending.append(pool.submit(function, item))
         while pending:
             yield pending.popleft().result()
     finally:
@@ -54,83 +68,76 @@ def prefetch(
 
 
 def batch_by_size(
-    items: Iterable[Item], image_of: Callable[[Item], Tensor], batch_size: int
+    items: Iterable[Item], shape_of: Callable[[Item], Shape], batch_size: int, mixed: bool = False
 ) -> Iterator[list[Item]]:
-    """Group items into batches whose `(C, H, W)` images have one shape and dtype.
+    """Group items into batches of one shape.
 
     An image of several megapixels takes as many of a batch's places. At most eight batches' worth
-    wait for company; beyond that the bucket that has waited longest leaves as it is.
+    wait for company; beyond that the shape that has waited longest leaves as it is.
+
+    Args:
+        mixed: Fill up a batch that leaves early with other shapes. That suits a GPU, where a call
+            costs as much as a hundred images.
     """
-    buckets: dict[Hashable, list[Item]] = {}
-    held = 0
+    waiting: dict[Shape, list[Item]] = {}
+    held = 0.0
 
-    def places(item: Item) -> int:
-        return _places(image_of(item))
+    def share(shape: Shape) -> float:
+        pixels = shape[-2] * shape[-1]
+        return max(max(1, pixels // _MEGAPIXEL) / batch_size, pixels / _MOST_PIXELS)
 
-    def release(key: Hashable) -> list[Item]:
+    def load(shape: Shape) -> float:
+        return len(waiting[shape]) * share(shape)
+
+    def release(first: Shape, fill: bool) -> list[Item]:
         nonlocal held
-        batch = buckets.pop(key)
-        held -= len(batch) * places(batch[0])
+        batch: list[Item] = []
+        room = 1.0
+        for shape in list(waiting) if fill else [first]:
+            if batch and not _fits(load(shape), room):
+                continue
+            room -= load(shape)
+            batch += waiting.pop(shape)
+        held -= 1 - room
         return batch
 
     for item in items:
-        key = (image_of(item).shape, image_of(item).dtype)
-        buckets.setdefault(key, []).append(item)
-        held += places(item)
-        if (len(buckets[key]) + 1) * places(item) > batch_size:
-            yield release(key)
-        while held > _BATCHES_HELD * batch_size:
-            yield release(next(iter(buckets)))
-    yield from buckets.values()
+        shape = shape_of(item)
+        waiting.setdefault(shape, []).append(item)
+        held += share(shape)
+        if not _fits(share(shape), 1 - load(shape)):
+            yield release(shape, fill=False)
+        while not _fits(held, _BATCHES_HELD):
+            yield release(next(iter(waiting)), mixed)
+    while waiting:
+        yield release(next(iter(waiting)), mixed)
 
 
-def bundle(
-    batches: Iterable[list[Item]], image_of: Callable[[Item], Tensor], batch_size: int
-) -> Iterator[list[list[Item]]]:
-    """Put consecutive batches together while they would fit in one."""
-    waiting: list[list[Item]] = []
-    held = 0
-    for batch in batches:
-        places = len(batch) * _places(image_of(batch[0]))
-        if waiting and held + places > batch_size:
-            yield waiting
-            waiting, held = [], 0
-        waiting.append(batch)
-        held += places
-    if waiting:
-        yield waiting
+def _fits(share: float, room: float) -> bool:
+    return share <= room + 1e-6
 
 
-def _places(image: Tensor) -> int:
-    return max(1, image.shape[-2:].numel() // _MEGAPIXEL)
+class Halving(Generic[Item, Result]):
+    """Applies a function to batches, in smaller parts once memory has run out.
 
-
-class Halving:
-    """Applies a function to batches on a device, in smaller parts once memory has run out.
-
-    `Halving(detector, device)(images)` is `detector(images.to(device))` without gradients. The
-    part that fitted is remembered. If one image alone does not fit, the error is raised.
+    The part that fitted is remembered. If one item alone does not fit, the error is raised.
     """
 
-    def __init__(self, function: Callable[[Tensor], Tensor], device: torch.device) -> None:
-        self._function = function
-        self._device = device
-        self._max_values = math.inf
+    def __init__(
+        self, function: Callable[[Sequence[Item]], Result], shape_of: Callable[[Item], Shape]
+    ) -> None:
+        self._function, self._shape_of = function, shape_of
+        self._most_values = math.inf
 
-    @torch.no_grad()
-    def __call__(self, images: Tensor) -> Tensor:
-        values = images.shape[1:].numel()
-        while True:
-            count = max(1, int(min(len(images), self._max_values / values)))
+    def __call__(self, batch: Sequence[Item]) -> list[Result]:
+        """The function's result for each part, in order."""
+        values = sum(math.prod(self._shape_of(item)) for item in batch)
+        if len(batch) == 1 or values <= self._most_values:
             try:
-                parts = [self._function(part.to(self._device)) for part in images.split(count)]
-                return parts[0] if len(parts) == 1 else torch.cat(parts)
+                return [self._function(batch)]
             except (RuntimeError, MemoryError) as error:
-                if count == 1 or not is_out_of_memory(error):
+                if len(batch) == 1 or not is_out_of_memory(error):
                     raise
-                self._max_values = count // 2 * values
-
-
-def is_out_of_memory(error: BaseException) -> bool:
-    """Whether an allocation failed. Torch's CPU allocator has no error type of its own."""
-    return isinstance(error, torch.OutOfMemoryError | MemoryError) or "CPUAllocator" in str(error)
+                self._most_values = values - 1
+        # Outside the handler, whose traceback would keep the failed call's memory.
+        return self(batch[: len(batch) // 2]) + self(batch[len(batch) // 2 :])

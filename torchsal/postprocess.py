@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from torchsal.detectors import settings
+from torchsal.detectors.inputs import check_planes
 from torchsal.ops.filters import gaussian_blur
 from torchsal.ops.maps import centered_gaussian, stretch
 
@@ -25,6 +26,7 @@ class _MapFilter(nn.Module):
             return [self(item) for item in maps]
         if not isinstance(maps, Tensor) or not maps.is_floating_point() or maps.ndim < 2:
             raise TypeError("expected floating-point maps of shape (..., 1, H, W)")
+        check_planes("maps", maps)
         return stretch(self._filter(maps.to(torch.promote_types(maps.dtype, torch.float32))))
 
     def extra_repr(self) -> str:

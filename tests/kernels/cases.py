@@ -3,6 +3,7 @@
 import torch
 
 from tests.pictures import drawings, noisy, photograph, random
+from torchsal import kernels
 from torchsal.ops import (
     color,
     density,
@@ -158,6 +159,10 @@ CPU_CASES = {
         1e-6,
     ),
 }
+
+
+def kernel(name, device_type):
+    return kernels.select((CASES | CPU_CASES)[name][0].__wrapped__, device_type)
 
 
 def check(name, kernel, device):

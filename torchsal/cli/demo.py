@@ -21,22 +21,23 @@ _PHOTOGRAPHS = Path(__file__).parents[1] / "assets"
 @click.option(
     "-m",
     "--methods",
-    default=DEFAULT_METHOD,
+    multiple=True,
+    default=[DEFAULT_METHOD],
     show_default=True,
     metavar="A,B",
     help="The detectors to show.",
 )
-def demo_command(folder: Path, methods: str) -> None:
+def demo_command(folder: Path, methods: tuple[str, ...]) -> None:
     """Make maps and a contact sheet of four bundled photographs.
 
     They go to OUT, which is ./torchsal-demo by default.
     """
     import_torch()
-    from torchsal.io import find_images, output_names, read_image
+    from torchsal.io import find_images, output_names, read_image, store
+    from torchsal.io.writers import PNG
     from torchsal.runner.job import Job, run_job
     from torchsal.runner.render import GreyMap, to_picture
     from torchsal.runner.sheet import contact_sheet
-    from torchsal.runner.store import replace_output
 
     detectors = {name: build_detector(name, {}, 0, False) for name in parse_methods(methods)}
     photographs = sorted(find_images(_PHOTOGRAPHS))
@@ -51,5 +52,5 @@ def demo_command(folder: Path, methods: str) -> None:
             for title, paths in columns.items()
         }
     )
-    replace_output(sheet, folder / "sheet.png")
+    store.save(folder / "sheet.png", sheet, PNG)
     click.echo(f"The contact sheet is {click.format_filename(folder / 'sheet.png')}")

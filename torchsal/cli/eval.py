@@ -16,6 +16,7 @@ from torchsal.cli.options import (
     parse_methods,
     parse_settings,
     postprocessing,
+    single,
 )
 from torchsal.cli.startup import import_torch
 
@@ -45,21 +46,26 @@ BASELINE = "center"
     metavar="DIR",
     help="Score the maps saved here, named after the images. May be repeated.",
 )
-@click.option(
+@single(
     "-o",
     "--output",
     type=click.Path(file_okay=False, path_type=Path),
     metavar="DIR",
     help="Write scores.json, per_image.csv, curves.png and report.html here.",
 )
-@click.option(
+@single(
     "--noise",
     type=click.FloatRange(0, 1),
     default=0.0,
     metavar="SIGMA",
     help="Add seeded Gaussian noise; SIGMA is a share of the dynamic range, such as 0.24.",
 )
-@click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Take the first N images.")
+@single("--limit", type=click.IntRange(min=1), metavar="N", help="Take the first N images.")
+@single(
+    "--masks",
+    type=click.Choice(["auto", "graded", "labels"]),
+    help="For folder: levels above 128 are object, or every value but 0.  [default: auto]",
+)
 @click.option("--no-segment", is_flag=True, help="Leave out the mean-shift scores, the slowest.")
 @detector_options
 def eval_command(
@@ -70,6 +76,7 @@ def eval_command(
     output: Path | None,
     noise: float,
     limit: int | None,
+    masks: str | None,
     no_segment: bool,
     assignments: tuple[str, ...],
     blur: float,
@@ -83,9 +90,11 @@ def eval_command(
     DATASET is toronto, mit1003, asd, msra-b, msra10k, ecssd, duts, dut-omron, or folder for any
     images with masks. Under torchrun, the processes share the images.
     """
-    names = parse_methods(",".join(methods) or ("" if map_folders else DEFAULT_METHODS))
+    names = parse_methods(methods if methods or map_folders else [DEFAULT_METHODS])
     if assignments and not names:
         raise click.UsageError("--set needs a method in -m")
+    if masks and dataset_name.lower() != "folder":
+        raise click.UsageError("--masks is for folder: a named set keeps its published rule")
     settings = parse_settings(names, assignments)
 
     import_torch()
@@ -100,7 +109,7 @@ def eval_command(
         warnings.showwarning = lambda message, *_: click.echo(f"warning: {message}", err=True)
         warnings.simplefilter("ignore", evaluation.UnscoredWarning)
         try:
-            dataset = datasets.create(dataset_name, root)
+            dataset = datasets.create(dataset_name, root, **({"masks": masks} if masks else {}))
             for folder in map_folders:
                 _add_saved_maps(chosen, folder, dataset, postprocessing(blur, center_prior))
             # The baseline stays plain, unless it was asked for by name.
@@ -115,7 +124,7 @@ def eval_command(
                 device=choose_device(device),
                 batch_size=batch_size,
                 workers=workers,
-                sharded=True,
+                sharded=distributed.world_size() > 1,
                 progress=True,
             )
             # torchrun ends every rank when one fails, so only the one that reports may fail.

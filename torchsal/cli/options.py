@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import ast
-import inspect
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
@@ -14,7 +13,22 @@ import torchsal
 if TYPE_CHECKING:
     import torch
 
+Command = TypeVar("Command", bound=Callable[..., Any])
+
 _WORDS = {"true": True, "false": False, "none": None}
+
+
+def single(*names: str, default: Any = None, **settings: Any) -> Callable[[Command], Command]:
+    """An option with one value. Click would take the last of several, and drop the rest unsaid."""
+
+    def only_value(context: click.Context, option: click.Parameter, values: tuple[Any]) -> Any:
+        if any(value != values[0] for value in values):
+            raise click.BadParameter("it was given more than once, and takes one value")
+        return values[0] if values else None
+
+    defaults = () if default is None else (default,)
+    return click.option(*names, multiple=True, default=defaults, callback=only_value, **settings)
+
 
 _OPTIONS = (
     click.option(
@@ -24,7 +38,7 @@ _OPTIONS = (
         metavar="[METHOD.]KEY=VALUE",
         help="A detector's setting, such as num_components=11. May be repeated.",
     ),
-    click.option(
+    single(
         "--blur",
         type=click.FloatRange(0, 1),
         default=0.0,
@@ -32,16 +46,16 @@ _OPTIONS = (
         help="Blur the maps; SIGMA is a share of the longer side, such as 0.04.",
     ),
     click.option("--center-prior", is_flag=True, help="Multiply the maps by a centred Gaussian."),
-    click.option("--device", help="cpu, cuda, cuda:1, ...  [default: a GPU if there is one]"),
-    click.option(
+    single("--device", help="cpu, cuda, cuda:1, ...  [default: a GPU if there is one]"),
+    single(
         "--batch-size",
         type=click.IntRange(min=1),
         help="Images computed at once.  [default: by device]",
     ),
-    click.option(
+    single(
         "--workers",
         type=click.IntRange(min=0),
-        help="Threads for each stage of the work.  [default: one a core, up to 16]",
+        help="Threads that share the work.  [default: one a core, up to 16]",
     ),
 )
 
@@ -53,9 +67,9 @@ def detector_options(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-def parse_methods(listed: str) -> list[str]:
-    """The names in `-m A,B`."""
-    return [name.strip() for name in listed.split(",") if name.strip()]
+def parse_methods(lists: Sequence[str]) -> list[str]:
+    """The names in each `-m A,B`."""
+    return [name.strip() for listed in lists for name in listed.split(",") if name.strip()]
 
 
 def parse_settings(methods: Sequence[str], assignments: Sequence[str]) -> dict[str, dict[str, Any]]:
@@ -69,7 +83,9 @@ def parse_settings(methods: Sequence[str], assignments: Sequence[str]) -> dict[s
             raise click.UsageError(f"--set takes [METHOD.]KEY=VALUE, got {assignment!r}")
         if method and method not in own:
             raise click.UsageError(f"--set {assignment}: {method!r} is not among the methods in -m")
-        (own[method] if method else common)[key] = _parse_value(value)
+        parsed = _parse_value(value)
+        if (own[method] if method else common).setdefault(key, parsed) != parsed:
+            raise click.UsageError(f"--set {target} was given more than once, and takes one value")
     return {method: common | settings for method, settings in own.items()}
 
 
@@ -87,23 +103,19 @@ def build_detector(
     """The named detector, followed by the blur and the centre prior if they are asked for."""
     import torch
 
+    from torchsal.detectors.identity import keywords
     from torchsal.detectors.registry import DETECTORS
 
     if method in DETECTORS:
-        known = _keywords(DETECTORS[method]) + _keywords(torchsal.Detector)
+        known = keywords(DETECTORS[method])
         if unknown := [key for key in settings if key not in known]:
-            choices = ", ".join(dict.fromkeys(known))
+            choices = ", ".join(known)
             raise click.UsageError(f"{method} has no setting {unknown[0]!r}; choose from {choices}")
     try:
         detector = torchsal.create(method, **settings)
         return torch.nn.Sequential(detector, *postprocessing(blur, center_prior))
     except (TypeError, ValueError, ImportError, OSError) as error:
         raise click.UsageError(f"{method}: {error}" if settings else str(error)) from error
-
-
-def _keywords(detector: type) -> list[str]:
-    parameters = inspect.signature(detector).parameters.values()
-    return [parameter.name for parameter in parameters if parameter.kind != parameter.VAR_KEYWORD]
 
 
 def postprocessing(blur: float, center_prior: bool) -> list[torch.nn.Module]:

@@ -11,7 +11,13 @@ from typing import TYPE_CHECKING, BinaryIO
 
 import click
 
-from torchsal.cli.options import build_detector, choose_device, detector_options, parse_settings
+from torchsal.cli.options import (
+    build_detector,
+    choose_device,
+    detector_options,
+    parse_settings,
+    single,
+)
 from torchsal.cli.startup import import_torch
 
 if TYPE_CHECKING:
@@ -32,10 +38,8 @@ def _aspect(text: str) -> float:
 @click.command("run")
 @click.argument("source", metavar="IN", type=click.Path(exists=True, path_type=Path))
 @click.argument("folder", metavar="OUT", type=click.Path(file_okay=False, path_type=Path))
-@click.option(
-    "-m", "--method", default=DEFAULT_METHOD, show_default=True, help="See `torchsal list`."
-)
-@click.option(
+@single("-m", "--method", default=DEFAULT_METHOD, show_default=True, help="See `torchsal list`.")
+@single(
     "--write",
     "kind",
     type=click.Choice(["map", "overlay", "mask", "cutout", "crop"]),
@@ -43,24 +47,27 @@ def _aspect(text: str) -> float:
     show_default=True,
     help="What to make of each image.",
 )
-@click.option(
+@single(
     "--segment",
     type=click.Choice(["otsu", "twice-mean", "mean-shift"]),
     help="How --write mask divides a map.  [default: otsu]",
 )
-@click.option("--aspect", type=_aspect, metavar="W:H", help="For --write crop.  [default: 1:1]")
-@click.option(
+@single("--aspect", type=_aspect, metavar="W:H", help="For --write crop.  [default: 1:1]")
+@single(
     "--output-size",
     type=click.IntRange(min=1),
     metavar="PIXELS",
     help="Shrink larger images to this longer side as they are read.",
 )
-@click.option(
+@single(
     "--files",
     "listing",
     type=click.File("rb"),
     metavar="LIST",
     help="Take the images named here, one a line, relative to IN. '-' is standard input.",
+)
+@click.option(
+    "--overwrite", is_flag=True, help="Also replace torchsal's outputs of other pictures."
 )
 @detector_options
 def run_command(
@@ -72,6 +79,7 @@ def run_command(
     aspect: float | None,
     output_size: int | None,
     listing: BinaryIO | None,
+    overwrite: bool,
     assignments: tuple[str, ...],
     blur: float,
     center_prior: bool,
@@ -107,7 +115,8 @@ def run_command(
         "crop": render.Crop(aspect or 1.0),
     }
     detector = build_detector(method, settings, blur, center_prior)
-    job = Job(detector, renderers[kind], choose_device(device), output_size, batch_size, workers)
+    means = output_size, batch_size, workers, overwrite
+    job = Job(detector, renderers[kind], choose_device(device), *means)
     with distributed.process_group():
         report = run_job(job, source, folder, listing)
         # torchrun ends every rank when one fails, so only the one that reports may fail.
@@ -123,6 +132,8 @@ def conclude(report: Report, folder: Path) -> None:
         click.echo(f"failed: {failure.line(': ')}", err=True)
     if report.log:
         click.echo(f"All failures are listed in {click.format_filename(report.log)}", err=True)
+    if report.replaced:
+        click.echo(f"Earlier outputs: {report.replaced} replaced", err=True)
     click.echo(
         f"{click.format_filename(folder)}{os.sep}: {report.written} written, "
         f"{report.kept} up to date, {len(report.failures)} failed"

@@ -1,9 +1,12 @@
 """The standard evaluation sets, read as their publishers distribute them. Nothing is downloaded."""
 
 import os
+from typing import Any
 
 from torchsal.datasets.base import SaliencyDataset
 from torchsal.datasets.fixations import MIT1003, FixationDataset, Gaze, Toronto
+from torchsal.datasets.maps import read_map
+from torchsal.datasets.masks import read_mask
 from torchsal.datasets.objects import (
     ASD,
     DUTOMRON,
@@ -14,7 +17,6 @@ from torchsal.datasets.objects import (
     Folder,
     ObjectDataset,
 )
-from torchsal.datasets.reading import read_map, read_mask
 
 __all__ = [
     "ASD",
@@ -49,8 +51,8 @@ DATASETS: dict[str, type[SaliencyDataset]] = {
 }
 
 
-def create(name: str, root: str | os.PathLike[str]) -> SaliencyDataset:
+def create(name: str, root: str | os.PathLike[str], **options: Any) -> SaliencyDataset:
     """The dataset that `torchsal eval` knows as `name`, read from `root`."""
     if name.lower() not in DATASETS:
         raise ValueError(f"unknown dataset {name!r}; choose from {', '.join(DATASETS)}")
-    return DATASETS[name.lower()](root)
+    return DATASETS[name.lower()](root, **options)

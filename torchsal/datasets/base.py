@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from torchsal.io import is_litter, read_image
+from torchsal.io import is_litter
 
 _SEARCH_DEPTH = 4
 
@@ -24,6 +24,7 @@ class SaliencyDataset(Dataset[tuple[Any, Any]]):
     Attributes:
         images: Each image's file.
         names: Each image's name within the set, as reports show it.
+        truth_files: The pictures that are ground truth, which are never taken for saved maps.
     """
 
     layout: ClassVar[str]
@@ -41,6 +42,7 @@ class SaliencyDataset(Dataset[tuple[Any, Any]]):
         self.target_transform = target_transform
         if not self.root.is_dir():
             raise self._not_found()
+        self.truth_files: list[Path] = []
         self.images = self._scan()
         if not self.images:
             raise self._not_found()
@@ -50,18 +52,21 @@ class SaliencyDataset(Dataset[tuple[Any, Any]]):
         return len(self.images)
 
     def __getitem__(self, index: int) -> tuple[Any, Any]:
-        image = read_image(self.images[index])
-        target = self._target(index, image)
+        image, target = self._item(index)
         return (
             self.transform(image) if self.transform else image,
             self.target_transform(target) if self.target_transform else target,
         )
 
+    def notes(self) -> list[str]:
+        """What a reader of scores should know of how the set was read."""
+        return []
+
     def _scan(self) -> list[Path]:
         """List the images, and note where their ground truth is."""
         raise NotImplementedError
 
-    def _target(self, index: int, image: Tensor) -> Any:
+    def _item(self, index: int) -> tuple[Tensor, Any]:
         raise NotImplementedError
 
     def _name(self, image: Path) -> str:

@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from torchsal.datasets.base import SaliencyDataset, check_size, listing
-from torchsal.datasets.reading import read_map, read_mask
-from torchsal.io import find_images, is_output
+from torchsal.datasets.maps import read_map
+from torchsal.datasets.masks import MaskReader
+from torchsal.io import find_images, is_output, read_image
 
 
 class Gaze(NamedTuple):
@@ -56,10 +57,11 @@ class Toronto(FixationDataset):
             raise FileNotFoundError(f"{self._source} has fixations for {listing(missing)}: missing")
         return images
 
-    def _target(self, index: int, image: Tensor) -> Gaze:
+    def _item(self, index: int) -> tuple[Tensor, Gaze]:
+        image = read_image(self.images[index])
         source = f"the fixation map of {self.names[index]} in {self._source}"
         fixations = check_size(self.fixations(index), image, source)
-        return Gaze(fixations, _blur_points(fixations[0], self.DENSITY_SIGMA)[None])
+        return image, Gaze(fixations, _blur_points(fixations[0], self.DENSITY_SIGMA)[None])
 
 
 class MIT1003(FixationDataset):
@@ -69,7 +71,7 @@ class MIT1003(FixationDataset):
     publisher = "Judd et al. at MIT"
 
     def fixations(self, index: int) -> Tensor:
-        return read_mask(self._file(self.images[index], "fixPts")).to(torch.uint8)
+        return MaskReader()(self._file(self.images[index], "fixPts")).to(torch.uint8)
 
     def _scan(self) -> list[Path]:
         self._maps = self._folder("ALLFIXATIONMAPS")
@@ -78,13 +80,15 @@ class MIT1003(FixationDataset):
         needed = [self._file(image, kind) for image in images for kind in ("fixPts", "fixMap")]
         if missing := [file for file in needed if not file.is_file()]:
             raise FileNotFoundError(f"missing: {listing(missing)}")
+        self.truth_files = needed
         return images
 
-    def _target(self, index: int, image: Tensor) -> Gaze:
+    def _item(self, index: int) -> tuple[Tensor, Gaze]:
+        image = read_image(self.images[index])
         points, blurred = (self._file(self.images[index], kind) for kind in ("fixPts", "fixMap"))
         density = check_size(read_map(blurred), image, blurred).float()
         fixations = check_size(self.fixations(index), image, points)
-        return Gaze(fixations, density / density.max().clamp(min=1))
+        return image, Gaze(fixations, density / density.max().clamp(min=1))
 
     def _file(self, image: Path, kind: str) -> Path:
         return self._maps / f"{image.stem}_{kind}.jpg"

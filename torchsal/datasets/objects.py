@@ -1,20 +1,30 @@
 """Salient-object sets. An item is an image and its bool `(1, H, W)` mask."""
 
 import filecmp
+import os
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar, get_args
 
 from torch import Tensor
 
 from torchsal.datasets.base import SaliencyDataset, check_size, find_folder, listing, subfolders
-from torchsal.datasets.reading import read_mask
-from torchsal.io import find_images, is_output
+from torchsal.datasets.masks import MaskReader
+from torchsal.detectors import settings
+from torchsal.io import find_images, is_output, read_image
+from torchsal.io.decode import read_size
+from torchsal.metrics.labels import Reading
+from torchsal.ops.resample import resize
 
 _IMAGE_FOLDERS = ("images", "image", "imgs", "img")
-_MASK_FOLDERS = ("masks", "mask", "gt", "ground_truth", "ground_truth_mask")
+_MASK_FOLDERS = (
+    *("masks", "mask", "gt", "ground_truth", "ground_truth_mask"),
+    *("annotations", "annotation"),
+)
 
 
 class ObjectDataset(SaliencyDataset):
@@ -23,13 +33,26 @@ class ObjectDataset(SaliencyDataset):
     image_folder: ClassVar[str]
     mask_folder: ClassVar[str]
 
+    @cached_property
+    def reader(self) -> MaskReader:
+        """How the masks are read. A named set has its published rule."""
+        return MaskReader()
+
+    def notes(self) -> list[str]:
+        return [f"masks were read as {self.reader}"]
+
     def _scan(self) -> list[Path]:
         masks = self._folder(self.mask_folder)
         images = self._folder(self.image_folder, masks.parent)
         return self._pair(_photographs(images), find_images(masks), _stem, _stem)
 
-    def _target(self, index: int, image: Tensor) -> Tensor:
-        return check_size(read_mask(self.masks[index]), image, f"the mask {self.masks[index]}")
+    def _item(self, index: int) -> tuple[Tensor, Tensor]:
+        mask = self.reader(self.masks[index])
+        image = self._image(index, mask)
+        return image, check_size(mask, image, f"the mask {self.masks[index]}")
+
+    def _image(self, index: int, mask: Tensor) -> Tensor:
+        return read_image(self.images[index])
 
     def _pair(
         self,
@@ -38,9 +61,10 @@ class ObjectDataset(SaliencyDataset):
         image_key: Callable[[Path], object],
         mask_key: Callable[[Path], object],
     ) -> list[Path]:
-        """Set `masks`, and return the images. A file without a partner is an error."""
-        images = sorted(images)
-        by_key = _one_each(masks, mask_key, prefer_jpeg=False)
+        """Set `masks`, and return the images. A file without a partner of its own is an error."""
+        masks = list(masks)
+        images = sorted(_one_each(images, image_key, "share one mask").values())
+        by_key = _one_each(masks, mask_key, "are masks of one image", lambda f: not _is_jpeg(f))
         if not images or not by_key:
             raise self._not_found()
         if lone := [image for image in images if image_key(image) not in by_key]:
@@ -50,6 +74,7 @@ class ObjectDataset(SaliencyDataset):
                 f"no image for {listing(sorted(by_key[key] for key in unused))}"
             )
         self.masks = [by_key[image_key(image)] for image in images]
+        self.truth_files += masks
         return images
 
     def _pair_side_by_side(self, folder: Path) -> list[Path]:
@@ -58,6 +83,18 @@ class ObjectDataset(SaliencyDataset):
         homes = {image.parent for image in images}
         masks = (file for file in files if file.parent in homes and not _is_jpeg(file))
         return self._pair(images, masks, _without_suffix, _without_suffix)
+
+    def _pair_either_way(self, folder: Path) -> tuple[Path, list[Path]]:
+        """The folder of the images, and those: in two parallel trees, or beside their masks."""
+        trees = _trees(folder) or [t for t in _trees(folder.parent) if folder in t]
+        trees = trees or [t for child in subfolders(folder) for t in _trees(child)]
+        if len(trees) > 1:
+            sets = listing([images.parent for images, _ in trees])
+            raise ValueError(f"{folder} holds several sets; give one of: {sets}")
+        if not trees:
+            return folder, self._pair_side_by_side(folder)
+        top, masks = trees[0]
+        return top, self._pair(_photographs(top), find_images(masks), _below(top), _below(masks))
 
 
 class ASD(ObjectDataset):
@@ -75,22 +112,26 @@ class ASD(ObjectDataset):
         stems = {mask.stem for mask in masks}
         for start in (folder.parent, self.root):
             files = [file for file in _photographs(start) if not file.is_relative_to(folder)]
-            images = _one_each((f for f in files if f.stem in stems), _stem, prefer_jpeg=True)
+            namesakes = [file for file in files if file.stem in stems]
+            images = _one_each(namesakes, _stem, "share one mask", _is_jpeg)
             if images:
                 break
         if others := sorted(f.name for f in files if _is_jpeg(f) and f.stem not in stems):
             warnings.warn(f"left out, as ASD has no mask for them: {listing(others)}", stacklevel=3)
+        # Such as MSRA-B's own masks, which lie beside its images.
+        homes = {image.parent for image in images.values()}
+        self.truth_files += [f for f in namesakes if f.parent in homes and f != images[f.stem]]
         return self._pair(images.values(), masks, _stem, _stem)
 
 
 class MSRAB(ObjectDataset):
     """5000 images of Liu et al., CVPR 2007, with the masks of Jiang et al., CVPR 2013."""
 
-    layout = "MSRA-B/<stem>.jpg and MSRA-B/<stem>.png"
+    layout = "MSRA-B/<stem>.jpg and <stem>.png, side by side or in image/ and annotation/"
     publisher = "Liu et al. at Microsoft Research Asia (images) and Jiang et al. (masks)"
 
     def _scan(self) -> list[Path]:
-        return self._pair_side_by_side(find_folder(self.root, "MSRA-B") or self.root)
+        return self._pair_either_way(find_folder(self.root, "MSRA-B") or self.root)[1]
 
 
 class MSRA10K(ObjectDataset):
@@ -117,6 +158,23 @@ class DUTS(ObjectDataset):
     layout = "DUTS-TE/DUTS-TE-Image/<stem>.jpg and DUTS-TE/DUTS-TE-Mask/<stem>.png"
     publisher = "Wang et al. at Dalian University of Technology"
     image_folder, mask_folder = "DUTS-TE-Image", "DUTS-TE-Mask"
+    # Published at another size than their masks.
+    _MISFITS = ("ILSVRC2012_test_00036002", "sun_bcogaqperiljqupq")
+
+    def notes(self) -> list[str]:
+        misfits = [
+            image.name
+            for image, mask in zip(self.images, self.masks, strict=True)
+            if image.stem in self._MISFITS and _differ_in_size(image, mask)
+        ]
+        resized = [f"images resized to their masks: {listing(misfits)}"] if misfits else []
+        return [*super().notes(), *resized]
+
+    def _image(self, index: int, mask: Tensor) -> Tensor:
+        image = super()._image(index, mask)
+        if self.images[index].stem not in self._MISFITS:
+            return image
+        return resize(image[None], mask.shape[-2:])[0].float().round().byte()
 
 
 class DUTOMRON(ObjectDataset):
@@ -128,23 +186,28 @@ class DUTOMRON(ObjectDataset):
 
 
 class Folder(ObjectDataset):
-    """Any images with masks: two parallel trees, or JPEGs beside their masks."""
+    """Any images with masks: two parallel trees, or JPEGs beside their masks.
+
+    Args:
+        masks: "graded" takes levels above 128, and "labels" every value but the background. By
+            default the set's own masks decide.
+    """
 
     layout = "images/<path>.<ext> and masks/<path>.<ext>, or <stem>.jpg beside <stem>.png"
 
+    def __init__(
+        self, root: str | os.PathLike[str], *, masks: Reading = "auto", **transforms: Any
+    ) -> None:
+        self._reading = settings.choice("masks", masks, get_args(Reading))
+        super().__init__(root, **transforms)
+
+    @cached_property
+    def reader(self) -> MaskReader:
+        return MaskReader.of(self.masks, self._reading)
+
     def _scan(self) -> list[Path]:
-        trees = _trees(self.root) or [t for t in _trees(self.root.parent) if self.root in t]
-        trees = trees or [t for child in subfolders(self.root) for t in _trees(child)]
-        if len(trees) > 1:
-            sets = listing([images.parent for images, _ in trees])
-            raise ValueError(f"{self.root} holds several sets; give one of: {sets}")
-        if not trees:
-            self._top = self.root
-            return self._pair_side_by_side(self.root)
-        self._top, masks = trees[0]
-        return self._pair(
-            _photographs(self._top), find_images(masks), _below(self._top), _below(masks)
-        )
+        self._top, images = self._pair_either_way(self.root)
+        return images
 
     def _name(self, image: Path) -> str:
         return image.relative_to(self._top).as_posix()
@@ -164,7 +227,10 @@ def _photographs(folder: Path) -> list[Path]:
 
 
 def _one_each(
-    files: Iterable[Path], key: Callable[[Path], object], *, prefer_jpeg: bool
+    files: Iterable[Path],
+    key: Callable[[Path], object],
+    clash: str,
+    prefer: Callable[[Path], bool] = bool,
 ) -> dict[object, Path]:
     """One file a key. Sets ship strays in another format; other namesakes must be copies."""
     namesakes = defaultdict(list)
@@ -172,11 +238,17 @@ def _one_each(
         namesakes[key(file)].append(file)
     chosen = {}
     for name, group in namesakes.items():
-        first, *rest = [file for file in group if _is_jpeg(file) == prefer_jpeg] or group
+        first, *rest = list(filter(prefer, group)) or group
         if not all(filecmp.cmp(first, file, shallow=False) for file in rest):
-            raise ValueError(f"cannot tell which is meant of {listing([first, *rest])}")
+            raise ValueError(f"{listing([first, *rest])} {clash}: cannot tell which is meant")
         chosen[name] = first
     return chosen
+
+
+def _differ_in_size(image: Path, mask: Path) -> bool:
+    with suppress(OSError):  # It is reported when its turn comes to be scored.
+        return read_size(image) != read_size(mask)
+    return False
 
 
 def _is_jpeg(file: Path) -> bool:

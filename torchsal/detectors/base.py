@@ -19,6 +19,7 @@ from torchsal.detectors.inputs import (
 from torchsal.ops.dispatch import Backend, is_tracing
 from torchsal.ops.maps import stretch
 from torchsal.ops.resample import fit, resize
+from torchsal.ops.startup import load_linalg
 
 
 class Common(TypedDict, total=False):
@@ -136,7 +137,9 @@ class Detector(nn.Module):
             return [new_maps(batch) for batch in group]
         if len(group) > 1:
             return self._chunk_maps(group)
-        if self.backend == "auto" and whole.applies(images):
+        # Autograd cannot see into that op, and somebody's subclass may have weights to learn.
+        may_learn = torch.is_grad_enabled() and not type(self).__module__.startswith("torchsal.")
+        if self.backend == "auto" and whole.applies(images) and not may_learn:
             return [whole.maps(images, self._handle)]
         return [self._batch_maps(images)]
 
@@ -155,6 +158,8 @@ class Detector(nn.Module):
 
     def _chunk_maps(self, parts: Sequence[Tensor]) -> list[Tensor]:
         """The maps of (B, C, H, W) batches that have one working size, from one call of `score`."""
+        if not is_tracing() and type(parts[0]) is Tensor:
+            load_linalg(parts[0])
         with torch.autocast(parts[0].device.type, enabled=False):
             parts = [to_levels(images, self.mean, self.std) for images in parts]
             if len(parts) == 1:

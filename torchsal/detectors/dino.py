@@ -66,7 +66,7 @@ def _load(model: str) -> Any:
         from transformers import AutoModel
     except ImportError as error:
         raise ImportError(
-            "the DINO detectors need transformers: pip install 'torchsal[deep]'"
+            'the DINO detectors need transformers: pip install "transformers>=5"'
         ) from error
     network = AutoModel.from_pretrained(model)
     if not (kind := network.config.model_type).startswith("dinov2"):
@@ -88,6 +88,7 @@ class DinoObjectSaliency(ObjectSaliency):
 
     def __init__(self, model: str = MODEL, **common: Unpack[Common]) -> None:
         super().__init__(Dino(model, OBJECT_TOKENS), **common)
+        self.model = str(model)
 
 
 class DinoGazeSaliency(GazeSaliency):
@@ -104,3 +105,4 @@ class DinoGazeSaliency(GazeSaliency):
         self, center_prior: bool = True, model: str = MODEL, **common: Unpack[Common]
     ) -> None:
         super().__init__(center_prior, Dino(model, GAZE_TOKENS), **common)
+        self.model = str(model)

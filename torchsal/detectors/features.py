@@ -34,12 +34,12 @@ class Backbone:
     def __init__(self, module: nn.Module) -> None:
         if not isinstance(module, nn.Module):
             raise TypeError(f"features must be a torch.nn.Module or None, got {module!r}")
-        self._module = _frozen_copy(module, torch.device("cpu"))
-        self._copies = {torch.device("cpu"): self._module}
+        self.module = _frozen_copy(module, torch.device("cpu"))
+        self._copies = {torch.device("cpu"): self.module}
 
     def __call__(self, images: Tensor) -> Features:
         if images.device not in self._copies:
-            self._copies[images.device] = _frozen_copy(self._module, images.device)
+            self._copies[images.device] = _frozen_copy(self.module, images.device)
         output = self._copies[images.device](images.float().contiguous())
         is_pair = isinstance(output, tuple) and len(output) == 2
         grid = _checked(output[0] if is_pair else output, "a (B, C, h, w) grid", len(images))
@@ -60,10 +60,10 @@ class Backbone:
 
     def __reduce__(self) -> tuple[type, tuple[nn.Module]]:
         # Without the copies on other devices, which the reader of a pickle may not have.
-        return Backbone, (self._module,)
+        return Backbone, (self.module,)
 
     def __repr__(self) -> str:
-        return type(self._module).__name__
+        return type(self.module).__name__
 
 
 def sample(grid: Tensor, positions: Tensor) -> Tensor:

@@ -14,6 +14,7 @@ Channels = tuple[float, ...] | None
 
 # Augmentations leave strays near [0, 1]; many values further out are another convention.
 _LOW, _HIGH, _STRAY_SHARE = -0.25, 1.25, 0.1
+_BLINDING = 3  # no augmentation of an image in [0, 1] gets here
 # Above float32 rounding, and below one step of a 16-bit image.
 _FEATURELESS = 5e-6
 
@@ -41,6 +42,15 @@ def check_layout(images: Any) -> Tensor:
     return images
 
 
+def check_planes(name: str, planes: Any) -> Tensor:
+    """`planes` as floats, if it is a real tensor of shape (..., H, W)."""
+    if not isinstance(planes, Tensor) or planes.is_complex():
+        raise TypeError(f"{name} must be a real torch.Tensor, got {type(planes).__name__}")
+    if planes.ndim < 2 or 0 in planes.shape[-2:]:
+        raise ValueError(f"{name} must have shape (..., H, W), got {tuple(planes.shape)}")
+    return planes if planes.is_floating_point() else planes.float()
+
+
 def check_values(batches: Sequence[Tensor], mean: Channels, std: Channels) -> None:
     """Refuse floats that are not finite, or that are clearly not meant to lie in [0, 1]."""
     floats = [batch.detach() for batch in batches if batch.is_floating_point() and batch.numel()]
@@ -52,27 +62,31 @@ def check_values(batches: Sequence[Tensor], mean: Channels, std: Channels) -> No
     for batch, (low, high) in zip(floats, ranges, strict=True):
         if not math.isfinite(high - low):
             raise ValueError("the images hold values that are not finite (NaN or infinity)")
-        if (low < _LOW or high > _HIGH) and _worst_stray_share(batch, mean, std) > _STRAY_SHARE:
+        if (low < _LOW or high > _HIGH) and _has_another_range(batch, mean, std):
             raise ValueError(
                 f"floating-point images must lie in [0, 1], got values from {low:.3g} to "
                 f"{high:.3g}. {_likely_cause(low, high, mean or std)}"
             )
 
 
-def _worst_stray_share(batch: Tensor, mean: Channels, std: Channels) -> float:
-    def share(images: Tensor) -> Tensor:
-        images = _denormalize(images.float(), mean, std)
-        return ((images < _LOW) | (images > _HIGH)).float().mean((1, 2, 3)).max()
+def _has_another_range(batch: Tensor, mean: Channels, std: Channels) -> bool:
+    """Whether in any image the strays are many, or hold most of the light, as in a dark 0..255."""
+
+    def judge(images: Tensor) -> Tensor:
+        values = _denormalize(images.float(), mean, std).flatten(1)
+        many = ((values < _LOW) | (values > _HIGH)).float().mean(1) > _STRAY_SHARE
+        light = values.clamp(0, 255)
+        return (many | (2 * (light * (light > _BLINDING)).sum(1) > light.sum(1))).any()
 
     images = batch.reshape(-1, *batch.shape[-3:])
     chunks = images.split(block_length(images[0].numel(), images))
-    return torch.stack([share(chunk) for chunk in chunks]).max().item()
+    return bool(torch.stack([judge(chunk) for chunk in chunks]).any())
 
 
 def _likely_cause(low: float, high: float, normalization: Channels) -> str:
     if normalization:
         return "That is after undoing mean= and std=: check that they are the pipeline's own"
-    if low >= _LOW and high > 3:
+    if low >= _LOW and high > _BLINDING:
         return "They look like 0..255 values: divide by 255, or pass uint8"
     return "They look normalised: give the detector the pipeline's mean= and std="
 

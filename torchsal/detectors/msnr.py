@@ -13,7 +13,7 @@ from torchsal.ops.color import rgb_to_lab
 from torchsal.ops.density import non_redundancy, sample_positions
 from torchsal.ops.maps import excess_sum, extremes
 from torchsal.ops.resample import resize
-from torchsal.ops.wavelets import Bands, filter_bank, wavelet_bands
+from torchsal.ops.wavelets import MOST_LEVELS, Bands, filter_bank, wavelet_bands
 
 # A band whose scores span less is not stretched in full, so an empty chroma channel adds nothing.
 _LEAST_RANGE = 0.01
@@ -57,7 +57,7 @@ class NonRedundancy(Detector):
         **common: Unpack[Common],
     ) -> None:
         super().__init__(**common)
-        self.levels = settings.integer("levels", levels, high=12)
+        self.levels = settings.integer("levels", levels, high=MOST_LEVELS)
         self.num_samples = settings.integer("num_samples", num_samples)
         self.wavelet = wavelet
         self.window = settings.integer("window", window)

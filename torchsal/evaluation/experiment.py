@@ -1,7 +1,9 @@
 """One comparison's inputs: the images as the methods see them, and each method's maps."""
 
+import math
 import zlib
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import PurePath
 from typing import Any, NamedTuple
 
@@ -9,17 +11,21 @@ import torch
 from torch import Tensor
 from torch.utils.data import Subset
 
-from torchsal.batching import Halving
 from torchsal.datasets import FixationDataset, Gaze, SaliencyDataset, read_map
+from torchsal.detectors.inputs import check_layout, check_values
 from torchsal.evaluation.saved import SavedMaps
+from torchsal.io.decode import read_size
 from torchsal.metrics import FixationPool
-from torchsal.metrics.inputs import check_pair
+from torchsal.metrics.inputs import check_pair, to_levels
+from torchsal.metrics.labels import MaskRule, Survey, mask_levels
 from torchsal.ops.resample import resize
 
 Method = Callable[[Tensor], Tensor] | SavedMaps
 
 #: What reading a damaged, missing or mismatched file raises.
 FILE_ERRORS = (OSError, ValueError)
+
+_MOST_SURVEYED = 64  # items; each is loaded once more
 
 
 class Sample(NamedTuple):
@@ -41,7 +47,7 @@ class Experiment:
             raise TypeError("methods must map at least one label to a detector")
         if not 0 <= noise <= 1:
             raise ValueError(f"noise is a share of the dynamic range, such as 0.24, got {noise!r}")
-        self.methods, self.noise, self.device = dict(methods), noise, device
+        self.noise, self.device = noise, device
         self._indices: Sequence[int] = range(len(dataset))
         if not self._indices:
             raise ValueError("the dataset is empty")
@@ -49,24 +55,30 @@ class Experiment:
             self._indices = [int(dataset.indices[index]) for index in self._indices]
             dataset = dataset.dataset
         self.dataset = dataset
-        self._detectors = {
-            label: Halving(method, device)
-            for label, method in methods.items()
-            if not isinstance(method, SavedMaps)
-        }
-        if isinstance(dataset, SaliencyDataset):
+        self._has_files = isinstance(dataset, SaliencyDataset)
+        if self._has_files:
             self.names = [dataset.names[index] for index in self._indices]
             self.has_fixations = isinstance(dataset, FixationDataset)
-        elif len(self._detectors) < len(methods):
-            raise TypeError("saved maps are found by file name, so they need a torchsal dataset")
         else:
             self.names = [str(index) for index in self._indices]
             self.has_fixations = isinstance(dataset[0][1], Gaze)
+        #: What a reader of the scores should know of how the inputs were read.
+        self.notes: list[str] = dataset.notes() if self._has_files else []
+        self.methods = {label: self._checked(label, method) for label, method in methods.items()}
+        self._mask_rule = self._survey_masks()
 
     def load(self, position: int) -> Sample:
-        """Read one image, as float32 in [0, 1], and all that belongs to it."""
+        """Read one image, and all that belongs to it. Its mask is bool."""
         index, name = self._indices[position], self.names[position]
         image, truth = self.dataset[index]
+        check_values([check_layout(image)], None, None)
+        if image.ndim != 3:
+            raise ValueError(f"an item's image must be (3, H, W), got {tuple(image.shape)}")
+        parts = truth._asdict() if isinstance(truth, Gaze) else {"masks": truth}
+        for part, values in parts.items():
+            check_pair(image[:1], values, part)
+        if not self.has_fixations and truth.dtype != torch.bool:
+            truth = self._mask_rule(mask_levels(truth))
         saved = {}
         for label, method in self.methods.items():
             if isinstance(method, SavedMaps):
@@ -74,21 +86,28 @@ class Experiment:
                 if file is None:
                     raise FileNotFoundError(f"no map of {label} in {method.folder}")
                 saved[label] = read_map(file)
-        return Sample(position, add_noise(_as_float(image), self.noise, name), truth, saved)
+        return Sample(position, add_noise(image, self.noise, name), truth, saved)
 
+    def bytes_to_load(self, position: int) -> int:
+        """About what `load` takes, if a file's header can tell."""
+        with suppress(OSError):
+            if self._has_files:
+                size = read_size(self.dataset.images[self._indices[position]])
+                return math.prod(size) * (40 if self.noise else 16)
+        return 0
+
+    def images(self, samples: Sequence[Sample]) -> Tensor:
+        """Samples of one size as the methods get them: float `(B, 3, H, W)` on the device."""
+        return torch.stack([_as_float(sample.image.to(self.device)) for sample in samples])
+
+    @torch.no_grad()
     def maps(self, label: str, samples: Sequence[Sample], images: Tensor) -> Tensor:
-        """One method's `(B, 1, H, W)` maps of samples of one size, whose `images` are stacked."""
+        """One method's `(B, 1, H, W)` maps of samples of one size, given their `images`."""
         method = self.methods[label]
         if isinstance(method, SavedMaps):
-            planes = [_as_float(sample.saved[label].to(self.device))[None] for sample in samples]
-            maps = torch.cat([resize(plane, images.shape[-2:]) for plane in planes])
-            if method.postprocess:
-                return method.postprocess(maps)
-            # Files of 8 bits keep their levels exactly, and are not stretched twice.
-            if all(sample.saved[label].dtype == torch.uint8 for sample in samples):
-                return maps.mul(255).round().to(torch.uint8)
-            return maps
-        maps = self._detectors[label](images)
+            size = images.shape[-2:]
+            return torch.cat([self._saved(method, s.saved[label], size) for s in samples])
+        maps = method(images)
         try:
             check_pair(maps, images[:, :1], "a channel of the images")
         except (TypeError, ValueError) as error:
@@ -109,6 +128,43 @@ class Experiment:
 
         return FixationPool(map(readable, range(len(self.dataset))))
 
+    def _saved(self, method: SavedMaps, saved: Tensor, size: Sequence[int]) -> Tensor:
+        """One file's map. Each is treated by its own depth, whatever shares its batch."""
+        saliency = resize(saved.to(self.device)[None], size)
+        if saved.dtype == torch.uint8 and not method.postprocess:
+            # Its levels are kept exactly, and not stretched twice.
+            levels = saliency.float().round().byte()
+            return levels / 255 if self.has_fixations else levels
+        saliency = saliency / 255 if saved.dtype == torch.uint8 else saliency
+        saliency = method.postprocess(saliency) if method.postprocess else saliency
+        return saliency if self.has_fixations else to_levels(saliency)
+
+    def _checked(self, label: str, method: Method) -> Method:
+        if not isinstance(method, SavedMaps):
+            if not callable(method) or isinstance(method, type):
+                raise TypeError(f"{label} must be a detector or a function, got {method!r}")
+            return method
+        if not self._has_files:
+            raise TypeError("saved maps are found by file name, so they need a torchsal dataset")
+        if not method.are_masks_of(self.dataset):
+            return method.apart_from(self.dataset)
+        self.notes.append(f"{label}: these maps are the dataset's own ground truth")
+        return method
+
+    def _survey_masks(self) -> MaskRule:
+        """The rule for masks that do not come as bool, from a sample of the whole dataset."""
+        survey, count = Survey(), len(self.dataset)
+        if self.has_fixations or (self._has_files and not self.dataset.target_transform):
+            return survey.rule()
+        for index in range(0, count, -(-count // _MOST_SURVEYED)):
+            with suppress(*FILE_ERRORS):  # It is reported when its turn comes to be scored.
+                mask = self.dataset[index][1]
+                if not isinstance(mask, Tensor) or mask.dtype == torch.bool:
+                    return survey.rule()
+                survey.read(mask)
+        self.notes.append(f"mask tensors were read as {survey.rule()}")
+        return survey.rule()
+
 
 def add_noise(image: Tensor, sigma: float, name: str) -> Tensor:
     """Add Gaussian noise that depends on the image's name alone, and clip to [0, 1]."""
@@ -116,7 +172,7 @@ def add_noise(image: Tensor, sigma: float, name: str) -> Tensor:
         return image
     generator = torch.Generator().manual_seed(zlib.crc32(name.encode(errors="replace")))
     noise = torch.randn(image.shape, generator=generator).to(image.device)
-    return noise.mul_(sigma).add_(image).clamp_(0, 1)
+    return noise.mul_(sigma).add_(_as_float(image)).clamp_(0, 1)
 
 
 def _as_float(values: Tensor) -> Tensor:

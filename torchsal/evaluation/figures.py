@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from PIL import Image
 
 from torchsal.evaluation.result import Evaluation
-from torchsal.io.marks import write_marked
+from torchsal.io.writers import PNG
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -47,7 +47,6 @@ def curves_png(evaluation: Evaluation) -> bytes:
 
 def as_png(figure: Figure) -> bytes:
     """A PNG file with torchsal's mark, so that it is never taken for one of a dataset's files."""
-    plain, marked = io.BytesIO(), io.BytesIO()
+    plain = io.BytesIO()
     figure.savefig(plain, format="png", dpi=150, bbox_inches="tight")
-    write_marked(Image.open(plain).convert("RGB"), marked, {})
-    return marked.getvalue()
+    return PNG.encode(Image.open(plain).convert("RGB"), {})

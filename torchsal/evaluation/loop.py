@@ -11,12 +11,14 @@ from torch import Tensor
 from tqdm import tqdm
 
 from torchsal import batching, distributed
+from torchsal.datasets import Gaze
 from torchsal.datasets.base import listing
+from torchsal.detectors import settings
 from torchsal.evaluation.experiment import FILE_ERRORS, Experiment, Method, Sample
 from torchsal.evaluation.result import Evaluation
+from torchsal.kernels.memory import is_out_of_memory
 from torchsal.metrics import FixationPool
 from torchsal.metrics.fixations import FixationComparison, FixationTruth
-from torchsal.metrics.inputs import check_pair
 from torchsal.metrics.masks import mask_statistics
 from torchsal.metrics.objects import ObjectComparison, ObjectTruth
 from torchsal.metrics.scores import Statistics, concatenate
@@ -46,8 +48,8 @@ def evaluate(
         dataset: One of `torchsal.datasets`, any sequence of such pairs, or a `Subset` of either.
         noise: The sigma of Gaussian noise on the images, as a share of the dynamic range.
         segment: Also score mean-shift masks, if the dataset has masks.
-        device: Where maps are computed and scored; by default a GPU if there is one. A module
-            of yours that has weights must be there already.
+        device: Where maps are computed and scored; by default the current GPU, if any. A
+            module of yours that has weights must be there already.
         batch_size: Images computed at once; by default what suits the device.
         workers: Threads that read files; by default one a core.
         sharded: Share the images among the ranks of `torch.distributed`. All must call, and all
@@ -65,23 +67,33 @@ def evaluate(
         >>> scores["plain"]["max_f"] > 0.9
         True
     """
+    if sharded and not distributed.joined():
+        raise RuntimeError(
+            "sharded=True needs a process group: call torch.distributed.init_process_group first"
+        )
     experiment = Experiment(methods, dataset, noise, distributed.local_device(device))
     pool = experiment.fixation_pool() if experiment.has_fixations else None
     everything = range(len(experiment.names))
     positions = list(distributed.shard(everything) if sharded else everything)
-    batch_size = batch_size or batching.default_batch_size(experiment.device)
+    if batch_size is None:
+        batch_size = batching.default_batch_size(experiment.device)
     workers = batching.default_workers() if workers is None else workers
+    settings.integer("batch_size", batch_size)
+    settings.integer("workers", workers, low=0)
 
     shard = _Shard()
     samples = shard.read(experiment, positions, workers)
+    score = batching.Halving(lambda batch: _score(experiment, batch, pool, segment), _shape)
     shown = progress and distributed.rank() == 0
     with tqdm(total=len(positions), unit="image", leave=False, disable=not shown or None) as bar:
-        for batch in batching.batch_by_size(samples, lambda sample: sample.image, batch_size):
-            shard.positions += [sample.position for sample in batch]
-            for label, statistics in _score(experiment, batch, pool, segment):
-                shard.statistics[label].append({k: v.cpu() for k, v in statistics.items()})
+        for batch in batching.batch_by_size(samples, _shape, batch_size):
+            shard.score(score, batch)
             bar.update(len(batch))
     return _merge(experiment, distributed.gather(shard) if sharded else [shard])
+
+
+def _shape(sample: Sample) -> batching.Shape:
+    return sample.image.shape
 
 
 @dataclass
@@ -89,64 +101,73 @@ class _Shard:
     """What one process found, in the order in which it scored its images."""
 
     positions: list[int] = field(default_factory=list)
-    statistics: dict[str, list[Statistics]] = field(default_factory=lambda: defaultdict(list))
+    parts: list[dict[str, Statistics]] = field(default_factory=list)  # each by label
     failures: dict[int, str] = field(default_factory=dict)
     resized: list[tuple[int, str]] = field(default_factory=list)
+    empty: set[int] = field(default_factory=set)
 
     def read(
         self, experiment: Experiment, positions: Iterable[int], workers: int
     ) -> Iterator[Sample]:
         def attempt(position: int) -> Sample | None:
             try:
-                return experiment.load(position)
+                sample = experiment.load(position)
             except FILE_ERRORS as error:
                 self.failures[position] = str(error)
                 return None
+            truth = sample.truth
+            if not (truth.fixations if isinstance(truth, Gaze) else truth).any():
+                self.empty.add(position)
+            return sample
 
-        for sample in filter(None, batching.prefetch(attempt, positions, workers)):
+        loaded = batching.prefetch(attempt, positions, workers, experiment.bytes_to_load)
+        for sample in filter(None, loaded):
             for label, saved in sample.saved.items():
                 if saved.shape[-2:] != sample.image.shape[-2:]:
                     self.resized.append((sample.position, label))
             yield sample
 
+    def score(self, score: batching.Halving, batch: Sequence[Sample]) -> None:
+        """Keep a batch's statistics. Its images have one size, so all fit alone or none does."""
+        try:
+            self.parts += score(batch)
+            self.positions += [sample.position for sample in batch]
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
+            self.failures |= {sample.position: f"out of memory: {error}" for sample in batch}
+
 
 def _score(
     experiment: Experiment, batch: Sequence[Sample], pool: FixationPool | None, segment: bool
-) -> Iterator[tuple[str, Statistics]]:
+) -> dict[str, Statistics]:
     """Each method's statistics of a batch. What depends on the truth alone is computed once."""
 
     def stacked(tensors: Iterable[Any]) -> Tensor:
         return torch.stack(list(tensors)).to(experiment.device)
 
-    images = stacked(sample.image for sample in batch)
-    all_maps = ((label, experiment.maps(label, batch, images)) for label in experiment.methods)
+    def against_fixations(maps: Tensor) -> Statistics:
+        return FixationComparison(maps, gaze).statistics(density)
+
+    def against_masks(maps: Tensor) -> Statistics:
+        comparison = ObjectComparison(maps, truth)
+        if regions is None:
+            return comparison.statistics()
+        saliency = stretch(comparison.levels[:, None].float())
+        return comparison.statistics() | mask_statistics(salient_regions(saliency, regions), masks)
+
+    images = experiment.images(batch)
     if pool is not None:
         fixations, density = (stacked(sample.truth[part] for sample in batch) for part in (0, 1))
-        check_pair(images[:, :1], fixations, "fixations")
-        gaze = FixationTruth(fixations, pool)
-        for label, maps in all_maps:
-            yield label, FixationComparison(maps, gaze).statistics(density)
-        return
-
-    masks = stacked(sample.truth for sample in batch)
-    check_pair(images[:, :1], masks, "masks")
-    truth = ObjectTruth(masks)
-    regions = mean_shift_regions(images) if segment else None
-    for label, maps in all_maps:
-        comparison = ObjectComparison(_full_range(maps), truth)
-        statistics = comparison.statistics()
-        if regions is not None:
-            saliency = stretch(comparison.levels[:, None].float())
-            statistics |= mask_statistics(salient_regions(saliency, regions), masks)
-        yield label, statistics
-
-
-def _full_range(maps: Tensor) -> Tensor:
-    """Stretch float maps, so that rounding to 8 bits loses no faint one. A constant one stays."""
-    if not maps.is_floating_point():
-        return maps
-    stretched = stretch(maps.float())
-    return torch.where(stretched.amax((-2, -1), keepdim=True) > 0, stretched, maps)
+        gaze, compare = FixationTruth(fixations, pool), against_fixations
+    else:
+        masks = stacked(sample.truth for sample in batch)
+        truth, compare = ObjectTruth(masks), against_masks
+        regions = mean_shift_regions(images) if segment else None
+    return {
+        label: concatenate([compare(experiment.maps(label, batch, images))])
+        for label in experiment.methods
+    }
 
 
 def _merge(experiment: Experiment, shards: Sequence[_Shard]) -> Evaluation:
@@ -161,14 +182,18 @@ def _merge(experiment: Experiment, shards: Sequence[_Shard]) -> Evaluation:
         warnings.warn(f"left out of all scores: {described}", UnscoredWarning, stacklevel=3)
 
     positions, order = torch.tensor([p for shard in shards for p in shard.positions]).sort()
+    empty = [names[p] for p in positions.tolist() if any(p in shard.empty for shard in shards)]
+    if len(empty) == len(positions):
+        what = "no image has fixations" if experiment.has_fixations else "every mask is empty"
+        raise ValueError("; ".join([f"there is nothing to score: {what}", *experiment.notes]))
     statistics = {}
     for label in experiment.methods:
-        joined = concatenate([batch for shard in shards for batch in shard.statistics[label]])
+        joined = concatenate([part[label] for shard in shards for part in shard.parts])
         statistics[label] = {name: values[order] for name, values in joined.items()}
     resized = defaultdict(list)
     for position, label in sorted(item for shard in shards for item in shard.resized):
         resized[label].append(names[position])
-    return Evaluation(experiment, positions.tolist(), statistics, failures, dict(resized))
+    return Evaluation(experiment, positions.tolist(), statistics, failures, dict(resized), empty)
 
 
 class UnscoredWarning(UserWarning):

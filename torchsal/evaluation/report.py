@@ -16,10 +16,10 @@ from torch import Tensor
 
 from torchsal.datasets import Gaze
 from torchsal.evaluation.figures import curves_png
-from torchsal.evaluation.folder import require_free, write_files
 from torchsal.evaluation.result import Evaluation
+from torchsal.io.store import require_folder, save_files
 from torchsal.metrics import LOWER_IS_BETTER
-from torchsal.ops.maps import stretch
+from torchsal.ops.maps import stretch, to_bytes
 from torchsal.ops.resample import fit, resize
 
 _FILES = ("scores.json", "per_image.csv", "curves.png", "report.html")
@@ -29,7 +29,7 @@ _THUMBNAIL_SIDE = 200
 
 def check_folder(folder: str | os.PathLike[str]) -> None:
     """Raise now what `save_report` would raise about its folder, before any work is spent."""
-    require_free(Path(folder), _FILES)
+    require_folder(Path(folder), _FILES)
 
 
 def save_report(evaluation: Evaluation, folder: str | os.PathLike[str]) -> None:
@@ -49,7 +49,7 @@ def save_report(evaluation: Evaluation, folder: str | os.PathLike[str]) -> None:
         content.encode(errors="backslashreplace") if isinstance(content, str) else content
         for content in contents
     ]
-    write_files(Path(folder), dict(zip(_FILES, encoded, strict=True)))
+    save_files(Path(folder), dict(zip(_FILES, encoded, strict=True)))
 
 
 def _scores_json(evaluation: Evaluation) -> str:
@@ -114,10 +114,11 @@ def _examples(evaluation: Evaluation, label: str, metric: str) -> dict[str, list
 
     def example(row: int) -> dict[str, Any]:
         sample = experiment.load(evaluation.positions[row])
-        saliency = experiment.maps(label, [sample], sample.image[None].to(experiment.device))[0]
+        images = experiment.images([sample])
+        saliency = experiment.maps(label, [sample], images)[0]
         truth = sample.truth.density if isinstance(sample.truth, Gaze) else sample.truth
         pictures = {
-            "image": _thumbnail(sample.image),
+            "image": _thumbnail(images[0]),
             "truth": _thumbnail(truth / truth.max().clamp(min=1)),
             "map": _thumbnail(stretch(saliency.float())),
         }
@@ -130,7 +131,7 @@ def _examples(evaluation: Evaluation, label: str, metric: str) -> dict[str, list
 def _thumbnail(planes: Tensor) -> str:
     """`(1 or 3, H, W)` in [0, 1] as a small JPEG."""
     small = resize(planes[None].float().cpu(), fit(planes.shape[-2:], _THUMBNAIL_SIDE))[0]
-    pixels = small.expand(3, -1, -1).clamp(0, 1).mul(255).round().byte().permute(1, 2, 0)
+    pixels = to_bytes(small.expand(3, -1, -1).clamp(0, 1)).permute(1, 2, 0)
     file = io.BytesIO()
     Image.fromarray(pixels.numpy()).save(file, "JPEG", quality=85)
     return _data_url(file.getvalue(), "jpeg")

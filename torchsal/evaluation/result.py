@@ -17,6 +17,7 @@ class Evaluation(Mapping[str, dict[str, float]]):
         names: The images that were scored, in the dataset's order.
         failures: Why each other image was not, by its name.
         resized: By label, the images whose saved map had another size.
+        empty: The images whose mask is empty, or that have no fixations.
     """
 
     def __init__(
@@ -26,9 +27,10 @@ class Evaluation(Mapping[str, dict[str, float]]):
         statistics: Mapping[str, Statistics],
         failures: dict[str, str],
         resized: dict[str, list[str]],
+        empty: list[str],
     ) -> None:
         self.experiment, self.positions = experiment, positions
-        self.failures, self.resized = failures, resized
+        self.failures, self.resized, self.empty = failures, resized, empty
         self.names = [experiment.names[position] for position in positions]
         self._parts = {label: self._accumulate(values) for label, values in statistics.items()}
         self._scores = {
@@ -78,14 +80,14 @@ class Evaluation(Mapping[str, dict[str, float]]):
 
     def notes(self) -> list[str]:
         """What a reader of the scores should know, other than the failures."""
-        notes = [
+        notes = self.experiment.notes + [
             f"{label}: maps resized to their images: {listing(names)}"
             for label, names in self.resized.items()
         ]
-        if self.experiment.has_fixations:
-            undefined = self.per_image(next(iter(self)))["auc"].isnan().tolist()
-            if empty := [name for name, skip in zip(self.names, undefined, strict=True) if skip]:
-                notes.append(f"{len(empty)} without fixations, skipped: {listing(empty)}")
+        if self.empty:
+            gaze = self.experiment.has_fixations
+            what = "without fixations, skipped" if gaze else "with an empty mask, scored as such"
+            notes.append(f"{len(self.empty)} {what}: {listing(self.empty)}")
         return notes
 
     def _accumulate(self, statistics: Statistics) -> list[Scores]:

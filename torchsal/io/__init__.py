@@ -2,8 +2,8 @@
 
 from torchsal.io.decode import ImageError, read_image
 from torchsal.io.discover import IMAGE_SUFFIXES, find_images, is_litter
-from torchsal.io.marks import is_output
 from torchsal.io.naming import output_names
+from torchsal.io.store import is_output
 
 __all__ = [
     "IMAGE_SUFFIXES",

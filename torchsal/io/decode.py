@@ -1,15 +1,22 @@
 """An image file as the picture that a viewer shows."""
 
+import contextlib
 import functools
 import os
 import struct
+import threading
+from collections.abc import Iterator
 from io import BytesIO
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import torch
-from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, PngImagePlugin, UnidentifiedImageError
 from torch import Tensor
+
+from torchsal.detectors import settings
+from torchsal.io import avif, deep
 
 # Raster formats only: Pillow would hand a PostScript file named x.jpg to Ghostscript.
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "JPEG2000", "AVIF")
@@ -25,6 +32,15 @@ _TO_UPRIGHT = {
     8: Image.Transpose.ROTATE_90,
 }
 
+_LIMIT_LOCK = threading.Lock()
+_usual_limits: list[int] = []
+if hasattr(os, "register_at_fork"):  # Or a DataLoader's worker could inherit it locked.
+    os.register_at_fork(
+        before=_LIMIT_LOCK.acquire,
+        after_in_parent=_LIMIT_LOCK.release,
+        after_in_child=_LIMIT_LOCK.release,
+    )
+
 
 class ImageError(OSError):
     """A file that cannot be decoded; `filename` names it and `strerror` says why."""
@@ -34,7 +50,11 @@ class ImageError(OSError):
 
 
 def read_image(
-    path: str | os.PathLike[str], *, max_size: int | None = None, as_data: bool = False
+    path: str | os.PathLike[str],
+    *,
+    max_size: int | None = None,
+    as_data: bool = False,
+    keep_alpha: bool = False,
 ) -> Tensor:
     """Read an image upright, in sRGB, with transparency on white.
 
@@ -43,40 +63,78 @@ def read_image(
         max_size: Shrink a larger image so that this is its longer side. JPEGs are then decoded at
             a reduced size, which is several times faster.
         as_data: For masks and maps: ignore any colour profile, and take transparency as black.
+        keep_alpha: Give an image that has transparent pixels as `(4, H, W)` RGBA, unblended.
 
     Returns:
-        `(3, H, W)` RGB: uint8, or float32 in [0, 1] for a grey image of more than 8 bits.
-        Pillow gives deep colour images at 8 bits.
+        `(3, H, W)` RGB: uint8, or float32 in [0, 1] for an opaque grey image of more than 8 bits.
 
     Raises:
         ImageError: The file is damaged, is no image, or has more pixels than Pillow's limit of
             178,956,970 (twice `PIL.Image.MAX_IMAGE_PIXELS`).
         OSError: The file cannot be opened.
     """
-    if max_size is not None and max_size < 1:
-        raise ValueError(f"max_size must be at least 1, got {max_size}")
-    with Path(path).open("rb") as file:
+    if max_size is not None:
+        max_size = settings.integer("max_size", max_size)
+    with opened(path) as file:
+        picture = _decode(file, max_size, as_data, keep_alpha)
+    bands = picture.getbands() if picture.mode in ("RGB", "RGBA") else [picture.mode] * 3
+    pixels = np.empty((len(bands), picture.height, picture.width), "f4" if "F" in bands else "u1")
+    for plane, band in zip(pixels, bands, strict=True):
+        plane.ravel()[:] = np.frombuffer(picture.tobytes("raw", band), pixels.dtype)
+    return torch.from_numpy(pixels)
+
+
+def read_size(path: str | os.PathLike[str]) -> tuple[int, int]:
+    """The height and width of the upright image, from the file's header. Raises as `read_image`."""
+    with opened(path) as file:
+        if size := deep.tiff_size(file):
+            return size
+        image = Image.open(file, formats=_FORMATS)
+        # A PNG's EXIF block may follow its pixels, so asking for it would decode them.
+        sideways = "exif" in image.info and _orientation(image) in (5, 6, 7, 8)
+        return image.size if sideways else (image.height, image.width)
+
+
+@contextlib.contextmanager
+def opened(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
+    """The open file. Whatever goes wrong in decoding it is raised as an `ImageError`."""
+    with Path(path).open("rb") as file, _large_metadata():
         try:
-            picture = _decode(Image.open(file, formats=_FORMATS), max_size, as_data)
+            yield file
         except UnidentifiedImageError as error:
             raise ImageError(None, "not an image in a supported format", os.fspath(path)) from error
-        except Exception as error:  # Pillow's decoders raise many types on damaged data.
+        except Exception as error:  # Decoders raise many types on damaged data.
             raise ImageError(None, str(error) or type(error).__name__, os.fspath(path)) from error
-    pixels = np.atleast_3d(np.asarray(picture)).transpose(2, 0, 1)
-    return torch.from_numpy(np.broadcast_to(pixels, (3, *pixels.shape[1:])).copy())
 
 
-def _decode(image: Image.Image, max_size: int | None, as_data: bool) -> Image.Image:
-    """Load an opened file as an upright picture in mode RGB, L or F."""
+def load(file: BinaryIO) -> Image.Image | deep.Samples:
+    """A file's content, lazily in Pillow's hands unless it is too deep for them."""
+    if samples := deep.tiff_samples(file):
+        return samples
+    image = Image.open(file, formats=_FORMATS)
+    return deep.samples(image, file, _orientation) or image
+
+
+def upright(picture: Image.Image, source: Image.Image | deep.Samples) -> Image.Image:
+    """Turn a picture that was made of a loaded file as that file asks."""
+    turn = source.orientation if isinstance(source, deep.Samples) else _orientation(source)
+    return picture.transpose(_TO_UPRIGHT[turn]) if turn in _TO_UPRIGHT else picture
+
+
+def _decode(file: BinaryIO, max_size: int | None, as_data: bool, keep_alpha: bool) -> Image.Image:
+    """An upright picture in mode RGB, RGBA, L or F."""
+    source = load(file)
+    image = source.picture() if isinstance(source, deep.Samples) else source
+    if image.format == "AVIF" and (box := avif.crop_box(file, image.size)):
+        image = image.crop(box)
     scale = min(1, max_size / max(image.size)) if max_size else 1
     size = (max(1, round(image.width * scale)), max(1, round(image.height * scale)))
     draft = image.draft(None, size) if scale < 1 else None
     image.load()
-    picture = (_deep_grey if image.mode[0] in "IF" else _flatten)(image, as_data)
+    picture = image if image.mode == "F" else _flatten(image, as_data, keep_alpha)
     if scale < 1:
         picture = picture.resize(size, Image.Resampling.BILINEAR, box=draft[1] if draft else None)
-    turn = _TO_UPRIGHT.get(_orientation(image))
-    return picture if turn is None else picture.transpose(turn)
+    return upright(picture, source)
 
 
 def _orientation(image: Image.Image) -> int:
@@ -86,28 +144,32 @@ def _orientation(image: Image.Image) -> int:
         return 1
 
 
-def _deep_grey(image: Image.Image, as_data: bool) -> Image.Image:
-    """Scale integers by 65535 and floats by 1, or by their own range where that is wider."""
-    values = np.asarray(image, dtype=np.float32)
-    if not np.isfinite(values).all():
-        raise ValueError("the image holds values that are not finite")
-    black = min(values.min(), 0)
-    white = max(values.max(), 1 if image.mode == "F" else 65535)
-    # Pillow turns a white-is-zero TIFF the right way round only up to 8 bits.
-    if image.format == "TIFF" and image.getexif().get(ExifTags.Base.PhotometricInterpretation) == 0:
-        values = white + black - values
-    if "transparency" in image.info:
-        behind = black if as_data else white
-        values = np.where(values == image.info["transparency"], behind, values)
-    return Image.fromarray((values - black) / (white - black))
+@contextlib.contextmanager
+def _large_metadata() -> Iterator[None]:
+    """Let one chunk of a PNG take what Pillow allows them all, while any thread reads here.
+
+    Editors write XMP and profiles beyond its usual megabyte. The limit is the whole process's.
+    """
+    with _LIMIT_LOCK:
+        _usual_limits.append(PngImagePlugin.MAX_TEXT_CHUNK)
+        PngImagePlugin.MAX_TEXT_CHUNK = max(_usual_limits[-1], PngImagePlugin.MAX_TEXT_MEMORY)
+    try:
+        yield
+    finally:
+        with _LIMIT_LOCK:
+            PngImagePlugin.MAX_TEXT_CHUNK = _usual_limits.pop()
 
 
-def _flatten(image: Image.Image, as_data: bool) -> Image.Image:
+def _flatten(image: Image.Image, as_data: bool, keep_alpha: bool) -> Image.Image:
     profile = None if as_data else image.info.get("icc_profile")
     if not image.has_transparency_data:
         return _in_srgb(image, profile)
+    if image.mode == "La":
+        image = image.convert("LA")
     alpha = image.convert("RGBA").getchannel("A")
     colours = _in_srgb(image.convert("L" if image.mode in ("L", "LA") else "RGBA"), profile)
+    if keep_alpha and alpha.getextrema() != (255, 255):
+        return Image.merge("RGBA", [*colours.convert("RGB").split(), alpha])
     behind = Image.new(colours.mode, image.size, "black" if as_data else "white")
     return Image.composite(colours, behind, alpha)
 

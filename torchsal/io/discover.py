@@ -1,5 +1,6 @@
 """Finding the images in a folder tree."""
 
+import heapq
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -21,33 +22,42 @@ def find_images(
 ) -> Iterator[Path]:
     """Yield `root / ...` for each image below `root`, in no set order, passing over litter.
 
-    Links are followed, except those that lead to a folder above them.
+    Links are followed, except those that lead to a folder above them. Each folder is searched once,
+    under its own name rather than a link's.
 
     Args:
         root: A folder.
         on_error: Takes the error of each folder that cannot be listed. Without it they are raised.
     """
+    searched: set[Path] = set()
+    # A heap, so that the order is fixed. Each link comes with the targets that led to it.
+    links: list[tuple[Path, tuple[Path, ...]]] = [(Path(root), (Path(root).resolve(),))]
 
-    def walk(folder: Path, above: tuple[Path, ...]) -> Iterator[Path]:
-        real = folder.resolve()
-        if any(ancestor.is_relative_to(real) for ancestor in above):
+    def walk(folder: Path, real: Path, above: tuple[Path, ...]) -> Iterator[Path]:
+        if real in searched:
             return
+        searched.add(real)
         try:
             with os.scandir(folder) as entries:
                 for entry in entries:
                     if is_litter(entry.name):
                         continue
                     path = folder / entry.name
-                    if _is_folder(entry):
-                        yield from walk(path, (*above, real))
-                    elif path.suffix.lower() in IMAGE_SUFFIXES:
-                        yield path
+                    if not _is_folder(entry):
+                        if path.suffix.lower() in IMAGE_SUFFIXES:
+                            yield path
+                    elif (target := path.resolve()) == real / entry.name:
+                        yield from walk(path, target, above)
+                    elif not any(ancestor.is_relative_to(target) for ancestor in above):
+                        heapq.heappush(links, (path, (*above, target)))
         except OSError as error:
             if on_error is None:
                 raise
             on_error(error)
 
-    return walk(Path(root), ())
+    while links:
+        folder, above = heapq.heappop(links)
+        yield from walk(folder, above[-1], above)
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:

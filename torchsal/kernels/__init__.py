@@ -15,6 +15,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from torchsal.kernels.memory import is_out_of_memory
+
 _COMPILERS = {"cpu": "numba", "cuda": "triton"}
 
 
@@ -40,9 +42,9 @@ def _tried(definition: Callable[..., Any], path: str, device: str) -> Callable[.
             arguments = module.TRIALS[definition.__name__](device)
             actual, expected = (_magnitudes(op(*arguments)) for op in (kernel, definition))
             torch.testing.assert_close(actual, expected, atol=1e-3, rtol=1e-3)
-    except torch.OutOfMemoryError:
-        raise
     except Exception as error:
+        if is_out_of_memory(error):  # No fault of the kernel's: the next call tries it again.
+            raise
         _warn_once(error)
         return None
     return kernel

@@ -22,11 +22,10 @@ from torchsal.metrics.inputs import (
     as_rows,
     at_least,
     check_pair,
-    count_values,
     in_chunks,
-    to_levels,
 )
 from torchsal.metrics.scores import Scores, Statistics
+from torchsal.ops.maps import histograms, stretch, to_bytes
 
 BORJI_SPLITS = 100
 BORJI_STEPS = 10
@@ -41,6 +40,8 @@ class FixationPool:
     def __init__(self, fixations: Iterable[Tensor]) -> None:
         rows = [torch.empty(0, 4, dtype=torch.int64)]
         for counts in fixations:
+            if not isinstance(counts, Tensor) or counts.ndim < 2:
+                raise TypeError("a pool is made of (..., 1, H, W) tensors of fixation counts")
             points = _fixated(as_planes(counts))[:, 1:].cpu()
             size = points.new_tensor(counts.shape[-2:]).expand_as(points)
             rows.append(torch.cat([points, size], dim=1))
@@ -57,11 +58,9 @@ class FixationTruth:
     """Fixation counts `(..., 1, H, W)` as rows of pixel indices, shared between methods."""
 
     def __init__(self, fixations: Tensor, pool: FixationPool | None = None) -> None:
-        if fixations.is_floating_point() and (fixations != fixations.round()).any():
-            raise ValueError("fixations must hold whole counts per pixel; is this the density?")
         counts = as_planes(fixations).flatten(1)
         image, pixel = _fixated(counts).unbind(1)
-        per_image = count_values(image[None], len(counts))[0]
+        per_image = histograms(image[None], len(counts))[0]
         # Rows are padded to a common length; `valid` marks the real fixations.
         slots = torch.arange(max([1, *per_image.tolist()]), device=counts.device)
         self.valid = slots < per_image[:, None]
@@ -100,7 +99,6 @@ class FixationComparison:
 
     def __init__(self, maps: Tensor, truth: FixationTruth) -> None:
         self.truth = truth
-        self.planes = as_planes(maps)
         self.maps = as_rows(maps)
         self.fixated = self.maps.gather(1, truth.pixels)
         # The fixated values in rising order; the padding comes last, so `valid` still applies.
@@ -125,11 +123,11 @@ class FixationComparison:
         }
 
     def histograms(self) -> tuple[Tensor, Tensor]:
-        """How many fixations, and how many pixels, each of the 256 levels holds."""
-        levels = to_levels(self.planes).flatten(1)
+        """How many fixations, and how many pixels, each of the stretched map's levels holds."""
+        levels = to_bytes(stretch(self.maps[:, None]))[:, 0]
         fixated = _count_valid(levels.gather(1, self.truth.pixels), self.truth.valid, LEVELS)
         counted = torch.where(self.truth.count[:, None] > 0, 1.0, math.nan).double()
-        return fixated * counted, count_values(levels, LEVELS) * counted
+        return fixated * counted, histograms(levels, LEVELS) * counted
 
     def auc(self) -> Tensor:
         """Every pixel is a negative."""
@@ -191,7 +189,7 @@ class FixationComparison:
         just_above = self.thresholds.nextafter(self.thresholds.new_full((), math.inf))
         edges, order = torch.cat([self.thresholds, just_above], 1).sort(1)
         bins = torch.searchsorted(edges, values, right=True)
-        below = count_values(bins, edges.shape[1] + 1).cumsum(1)[:, :-1].double()
+        below = histograms(bins, edges.shape[1] + 1).cumsum(1)[:, :-1].double()
         return below.gather(1, order.argsort(1)).chunk(2, dim=1)
 
     @cached_property
@@ -248,9 +246,12 @@ def _rates(histogram: Tensor) -> Tensor:
 def _fixated(counts: Tensor) -> Tensor:
     """The coordinates of each fixation in order, repeated as often as it was counted."""
     points = counts.nonzero()
-    return points.repeat_interleave(counts[points.unbind(1)].long(), dim=0)
+    repeats = counts[points.unbind(1)].double()
+    if ((repeats != repeats.round()) | (repeats < 0)).any():
+        raise ValueError("fixations must hold whole counts per pixel; is this the density?")
+    return points.repeat_interleave(repeats.long(), dim=0)
 
 
 def _count_valid(values: Tensor, valid: Tensor, bins: int) -> Tensor:
-    """`count_values`, passing over the padding."""
-    return count_values(values.long().masked_fill(~valid, bins), bins + 1)[:, :bins]
+    """`histograms`, passing over the padding."""
+    return histograms(values.long().masked_fill(~valid, bins), bins + 1)[:, :bins]

@@ -16,6 +16,7 @@ from torchsal.metrics.fixations import (
     area_under_roc,
 )
 from torchsal.metrics.inputs import as_rows, check_pair, chunkwise
+from torchsal.metrics.labels import Survey
 from torchsal.metrics.objects import ObjectComparison, ObjectTruth, f_measure
 
 
@@ -121,7 +122,7 @@ def _objects(metric: Callable[[ObjectComparison], Tensor], maps: Tensor, masks: 
         return metric(ObjectComparison(maps, ObjectTruth(masks)))
 
     check_pair(maps, masks, "masks")
-    return chunkwise(score, maps, masks)
+    return chunkwise(score, maps, Survey().read(masks))
 
 
 def _curves(maps: Tensor, masks: Tensor) -> tuple[Tensor, ...]:

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from torchsal.ops.dispatch import block_length
+from torchsal.ops.maps import extremes, to_bytes
 
 LEVELS = 256
 EPS = 2.0**-52  # MATLAB's eps, which the published definitions use
@@ -17,15 +18,15 @@ def check_maps(maps: Tensor) -> None:
         raise TypeError(f"maps must be a tensor, got {type(maps).__name__}")
     if maps.ndim < 3 or maps.shape[-3] != 1:
         raise ValueError(f"maps must have shape (..., 1, H, W), got {tuple(maps.shape)}")
-    if maps.is_floating_point():
-        if not maps.sum(dtype=torch.float32).isfinite():
-            raise ValueError("maps hold NaN or infinite values")
-    elif maps.dtype not in (torch.uint8, torch.bool):
+    if 0 in maps.shape[-2:]:
+        raise ValueError(f"a map needs at least one pixel, got shape {tuple(maps.shape)}")
+    if not maps.is_floating_point() and maps.dtype not in (torch.uint8, torch.bool):
         raise TypeError(f"maps must be float, uint8 or bool, got {maps.dtype}")
+    _check_finite(maps, "maps")
 
 
 def check_pair(maps: Tensor, truth: Tensor, truth_name: str) -> None:
-    """`check_maps`, and that `truth` has the same shape and device."""
+    """`check_maps`, and that `truth` is finite and has the same shape and device."""
     check_maps(maps)
     if not isinstance(truth, Tensor):
         raise TypeError(f"{truth_name} must be a tensor, got {type(truth).__name__}")
@@ -35,6 +36,14 @@ def check_pair(maps: Tensor, truth: Tensor, truth_name: str) -> None:
         )
     if truth.device != maps.device:
         raise ValueError(f"maps are on {maps.device}, but {truth_name} on {truth.device}")
+    _check_finite(truth, truth_name)
+
+
+def _check_finite(values: Tensor, name: str) -> None:
+    if values.is_floating_point() and values.numel():
+        low, high = values.detach().aminmax()
+        if not (low.isfinite() & high.isfinite()):
+            raise ValueError(f"{name} hold NaN or infinite values")
 
 
 def as_planes(tensor: Tensor) -> Tensor:
@@ -59,32 +68,20 @@ def chunkwise(function: Callable[..., Tensor], *tensors: Tensor) -> Tensor:
 
 
 def to_levels(maps: Tensor) -> Tensor:
-    """Round `(..., H, W)` maps to the uint8 levels that an image file would hold.
+    """`(..., H, W)` maps as the uint8 levels that an image file would hold.
 
-    A float map that leaves [0, 1] is first squeezed into it, so that nothing is clipped.
+    A float map that they would round is stretched first, so that its scale does not matter. A
+    constant one keeps its value.
     """
-    if maps.dtype == torch.uint8:
-        return maps
-    maps = maps.float()
-    low = maps.amin((-2, -1), keepdim=True).clamp(max=0)
-    high = maps.amax((-2, -1), keepdim=True).clamp(min=1)
-    return (maps - low).mul_(255 / (high - low)).round_().to(torch.uint8)
-
-
-def binarize(masks: Tensor) -> Tensor:
-    """`(..., H, W)` masks as bool: above 128 of 255, or above a half if none exceeds 1."""
-    if masks.dtype == torch.bool:
-        return masks
-    unit_range = masks.amax((-2, -1), keepdim=True) <= 1
-    if masks.is_floating_point():
-        return masks > torch.where(unit_range, 0.5, 128.0)
-    return masks > torch.where(unit_range, 0, 128).to(masks.dtype)
-
-
-def count_values(values: Tensor, bins: int) -> Tensor:
-    """Histogram each row of `(B, N)` integers in `[0, bins)`, giving int64 `(B, bins)`."""
-    counts = values.new_zeros((len(values), bins), dtype=torch.int64)
-    return counts.scatter_add_(1, values.long(), counts.new_ones(()).expand(values.shape))
+    if not maps.is_floating_point():
+        return to_bytes(maps)
+    maps = maps.to(torch.promote_types(maps.dtype, torch.float32))
+    low, high = extremes(maps).split(1, -1)
+    rounding = (255 * maps).add_(0.5).frac_().sub_(0.5).abs_().amax((-2, -1), keepdim=True)
+    fits = (rounding < 1e-3) & (low >= 0) & (high <= 1) & (255 * (high - low) > 0.5)
+    stays = fits | (high == low)
+    offset = torch.where(stays, low - low.clamp(0, 1), low)
+    return to_bytes((maps - offset).div_(torch.where(stays, 1, high - low)))
 
 
 def at_least(histogram: Tensor) -> Tensor:

@@ -2,14 +2,15 @@
 
 from torch import Tensor
 
-from torchsal.metrics.inputs import as_planes, binarize, check_pair
+from torchsal.metrics.inputs import as_planes, check_pair
+from torchsal.metrics.labels import Survey
 from torchsal.metrics.objects import f_measure
-from torchsal.metrics.scores import Scores, Statistics
+from torchsal.metrics.scores import MaskScores, Statistics
 
 
 def mask_statistics(predicted: Tensor, masks: Tensor) -> Statistics:
-    """Each image's precision and recall, which are zero for an empty prediction or mask."""
-    predicted, masks = (binarize(as_planes(tensor)).flatten(1) for tensor in (predicted, masks))
+    """Each image's precision and recall, of bool masks; zero for an empty prediction or mask."""
+    predicted, masks = (as_planes(tensor).flatten(1) for tensor in (predicted, masks))
     hits = (predicted & masks).sum(1).double()
     return {
         "segment_precision": hits / predicted.sum(1).clamp(min=1),
@@ -17,13 +18,13 @@ def mask_statistics(predicted: Tensor, masks: Tensor) -> Statistics:
     }
 
 
-class SegmentScores(Scores):
+class SegmentScores(MaskScores):
     """`segment_precision`, `segment_recall`, and one `segment_f` from those two means."""
 
     def update(self, predicted: Tensor, masks: Tensor) -> None:
         """Score `predicted` masks against the true `masks`, both `(..., 1, H, W)`."""
         check_pair(predicted, masks, "masks")
-        self.add(mask_statistics(predicted, masks))
+        self.add(mask_statistics(Survey("graded").read(predicted), self._survey.read(masks)))
 
     def _summarize(self, means: Statistics) -> Statistics:
         return {

@@ -14,15 +14,14 @@ from torchsal.metrics.inputs import (
     LEVELS,
     as_planes,
     at_least,
-    binarize,
     check_pair,
-    count_values,
     in_chunks,
     to_levels,
 )
-from torchsal.metrics.scores import Scores, Statistics
+from torchsal.metrics.scores import MaskScores, Statistics
 from torchsal.ops.distance import distance_transform
 from torchsal.ops.filters import Filter, separable_filter
+from torchsal.ops.maps import histograms
 
 BETA_SQUARED = 0.3
 _DEPENDENCY = Filter.gaussian(7, sigma=5)
@@ -34,10 +33,10 @@ def f_measure(precision: Tensor, recall: Tensor) -> Tensor:
 
 
 class ObjectTruth:
-    """Masks `(..., 1, H, W)`, with what the metrics derive from them, shared between methods."""
+    """Bool masks `(..., 1, H, W)`, and what metrics derive from them, shared between methods."""
 
     def __init__(self, masks: Tensor) -> None:
-        self.masks = binarize(as_planes(masks))
+        self.masks = as_planes(masks)
 
     @cached_property
     def bins(self) -> Tensor:
@@ -68,7 +67,7 @@ class ObjectComparison:
         self.truth = truth
         self.levels = to_levels(as_planes(maps))
         self.pixels = maps.shape[-2] * maps.shape[-1]
-        counts = count_values((truth.bins + self.levels).flatten(1), 8 * LEVELS)
+        counts = histograms((truth.bins + self.levels).flatten(1), 8 * LEVELS)
         self.by_quadrant = counts.double().unflatten(1, (4, 2, LEVELS))
         self.histogram = self.by_quadrant.sum(1)
         self.background, self.foreground = self.histogram.unbind(1)
@@ -187,7 +186,7 @@ class ObjectComparison:
         return (count * similarity).sum(1) / self.pixels
 
 
-class ObjectScores(Scores):
+class ObjectScores(MaskScores):
     """All seven object metrics, and the precision-recall curve, over any number of batches.
 
     >>> masks = torch.zeros(2, 1, 8, 8, dtype=torch.bool)
@@ -201,7 +200,7 @@ class ObjectScores(Scores):
     def update(self, maps: Tensor, masks: Tensor) -> None:
         """Score `maps` against `masks`, both `(..., 1, H, W)`."""
         check_pair(maps, masks, "masks")
-        for some_maps, some_masks in in_chunks(maps, masks):
+        for some_maps, some_masks in in_chunks(maps, self._survey.read(masks)):
             self.add(ObjectComparison(some_maps, ObjectTruth(some_masks)).statistics())
 
     def precision_recall(self) -> tuple[Tensor, Tensor]:

@@ -9,6 +9,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from torchsal.metrics.labels import Reading, Survey
+
 Statistics = dict[str, Tensor]
 """Per-image values by name, each `(images,)` or `(images, levels)`. NaN means undefined."""
 
@@ -67,6 +69,18 @@ class Scores:
     def _summarize(self, means: Statistics) -> Statistics:
         """The scores, from mean statistics that may have a leading dimension of replicates."""
         raise NotImplementedError
+
+
+class MaskScores(Scores):
+    """Scores against masks, which are read by one rule: the one that suits all seen so far.
+
+    Args:
+        masks: "graded" takes values above half of white, and "labels" every value but 0.
+    """
+
+    def __init__(self, masks: Reading = "auto") -> None:
+        super().__init__()
+        self._survey = Survey(masks)
 
 
 def concatenate(batches: Sequence[Statistics]) -> Statistics:

@@ -20,6 +20,22 @@ def stretch(maps: Tensor) -> Tensor:
     return (maps - low).div_(torch.where(extent > 0, extent, 1))
 
 
+def to_bytes(values: Tensor) -> Tensor:
+    """Floats in [0, 1], or bools, as the nearest of 256 levels. uint8 stays as it is."""
+    if values.dtype == torch.bool:
+        return values.byte().mul_(255)
+    return values if values.dtype == torch.uint8 else values.mul(255).round_().byte()
+
+
+def histograms(bins: Tensor, count: int, weights: Tensor | None = None) -> Tensor:
+    """(..., count): how many of the (..., N) integers in [0, count) each bin holds, as int64; or
+    the sum of their `weights`."""
+    if weights is None:
+        weights = bins.new_ones((), dtype=torch.int64)
+    totals = torch.zeros((*bins.shape[:-1], count), dtype=weights.dtype, device=bins.device)
+    return totals.scatter_add_(-1, bins.long(), weights.expand_as(bins))
+
+
 def centered_gaussian(size: Sequence[int], sigma: float, like: Tensor) -> Tensor:
     """An (H, W) Gaussian of height 1, whose `sigma` is a share of each side."""
 

@@ -11,6 +11,7 @@ from torchsal.ops.dispatch import Backend
 from torchsal.ops.filters import Filter, separable_filter
 
 Bands = Literal["approximation", "detail", "all"]
+MOST_LEVELS = 12
 
 
 class Level(NamedTuple):

@@ -1,5 +1,7 @@
 """Finding and cutting the most salient window of each image, with no host synchronisation."""
 
+from collections.abc import Sequence
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -16,7 +18,7 @@ def largest_window(height: int, width: int, aspect: float) -> tuple[int, int]:
 def best_windows(
     maps: Tensor, heights: Tensor | int, widths: Tensor | int
 ) -> tuple[Tensor, Tensor]:
-    """Place a window where it holds the most of each map, and of equal places nearest its centroid.
+    """Place a window where it holds the most of each map, and among equal places centre that.
 
     Args:
         maps: `(B, 1, H, W)`, not negative.
@@ -29,10 +31,28 @@ def best_windows(
     maps = maps.detach()[:, 0]
     sums = _window_sums(_window_sums(maps, widths, dim=2), heights, dim=1)
     tied = sums >= (1 - _TIE) * sums.amax(dim=(1, 2), keepdim=True)
-    down = _centring_cost(maps.sum(2), heights)[:, : sums.shape[1], None]
-    across = _centring_cost(maps.sum(1), widths)[:, None, : sums.shape[2]]
-    best = torch.where(tied, down + across, torch.inf).flatten(1).argmin(1)
-    return best // sums.shape[2], best % sums.shape[2]
+
+    def nearest_centroid(weights: Tensor) -> tuple[Tensor, Tensor]:
+        down = _centring_cost(weights.sum(2), heights)[:, : sums.shape[1], None]
+        across = _centring_cost(weights.sum(1), widths)[:, None, : sums.shape[2]]
+        best = torch.where(tied, down + across, torch.inf).flatten(1).argmin(1)
+        return best // sums.shape[2], best % sums.shape[2]
+
+    # The whole map's centroid picks among equal subjects; what it leaves out must not then pull.
+    tops, lefts = nearest_centroid(maps)
+    return nearest_centroid(maps * window_masks(tops, lefts, heights, widths, maps.shape[1:]))
+
+
+def window_masks(
+    tops: Tensor, lefts: Tensor, heights: Tensor | int, widths: Tensor | int, size: Sequence[int]
+) -> Tensor:
+    """`(B, *size)`, true inside each image's window."""
+
+    def span(starts: Tensor, lengths: Tensor | int, side: int) -> Tensor:
+        places = torch.arange(side, device=starts.device)
+        return (places >= starts[:, None]) & (places < (starts + lengths)[:, None])
+
+    return span(tops, heights, size[0])[:, :, None] & span(lefts, widths, size[1])[:, None]
 
 
 def crop_windows(images: Tensor, tops: Tensor, lefts: Tensor, size: tuple[int, int]) -> Tensor:

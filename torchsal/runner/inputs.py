@@ -73,15 +73,32 @@ class Inputs:
     def _listed(self, listing: Iterable[bytes]) -> Iterator[str]:
         # Entries are judged by their spelling, so that IN may hold links to images elsewhere.
         roots = (Path(os.path.normpath(self.root.absolute())), self.root.resolve())
-        for line in listing:
-            entry = os.fsdecode(line.removeprefix(codecs.BOM_UTF8).rstrip(b"\r\n"))
-            if not entry.strip():
-                continue
+        for entry in map(self._as_meant, _lines(listing)):
             path = Path(os.path.normpath(roots[0] / entry))
             if root := next((root for root in roots if path.parent.is_relative_to(root)), None):
                 yield str(path.relative_to(root))
             else:
                 self.failures.append(Failure(entry, f"not inside {self.root}"))
+
+    def _as_meant(self, line: str) -> str:
+        """Less the spaces and quotes that spreadsheets and shells add, unless a file has them."""
+        if os.path.lexists(self.root / line):
+            return line
+        name = line.strip()
+        if len(name) > 1 and name[0] == name[-1] and name[0] in "\"'":
+            name = name[1:-1].replace(name[0] * 2, name[0])
+        return name if os.path.lexists(self.root / name) else name.replace("\\", "/")
+
+
+def _lines(listing: Iterable[bytes]) -> Iterator[str]:
+    for line in itertools.chain.from_iterable(map(bytes.splitlines, listing)):
+        if b"\0" in line:
+            raise OSError(
+                "the list of files holds null bytes, as UTF-16 does: "
+                "save it as UTF-8, one name a line"
+            )
+        if (name := os.fsdecode(line.removeprefix(codecs.BOM_UTF8))).strip():
+            yield name
 
 
 def _family(name: str) -> str:

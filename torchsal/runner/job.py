@@ -1,64 +1,71 @@
-"""Streaming a job's images through three overlapping stages: read, compute, write."""
+"""A job: plan batches from the files' headers, then read, compute and write each in a lane."""
 
 import contextlib
 import dataclasses
 import errno
-from collections.abc import Callable, Iterable, Iterator
-from itertools import chain
+import itertools
+import math
+import os
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from operator import attrgetter
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from tqdm import tqdm
 
-from torchsal import __version__, distributed
-from torchsal.batching import (
-    Halving,
-    batch_by_size,
-    bundle,
-    default_batch_size,
-    default_workers,
-    prefetch,
-)
-from torchsal.io import read_image
-from torchsal.io.marks import Mark
+from torchsal import __version__, batching, distributed
+from torchsal.detectors.identity import identify
+from torchsal.io.decode import read_image, read_size
+from torchsal.kernels.memory import is_out_of_memory
+from torchsal.runner import transparency
 from torchsal.runner.inputs import Inputs, Task
-from torchsal.runner.render import Renderer, to_picture
+from torchsal.runner.outputs import Claim, Outputs
+from torchsal.runner.render import Renderer
 from torchsal.runner.report import INTERRUPTED, Failure, Report, update_log
-from torchsal.runner.store import Store
 
 # After one of these, every later file would fail too.
 _DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EROFS)
+# One batch is read while another is on the GPU and a third is written.
+_GPU_LANES = 3
+_TASKS_A_TURN = 16  # planning one takes about as long as handing it to a thread
 
 
 @dataclasses.dataclass(frozen=True)
 class Job:
-    """What to make of each image, and with what means. `max_size` shrinks images as read."""
+    """What to make of each image, and with what means."""
 
     detector: nn.Module
     render: Renderer
     device: torch.device
-    max_size: int | None = None
+    output_size: int | None = None  # larger images are shrunk to this as they are read
     batch_size: int | None = None
     workers: int | None = None
+    overwrite: bool = False
 
-    def recipe(self) -> str:
-        """All that decides the pictures, as a line of text."""
-        detector = " ".join(repr(self.detector).split())
-        return f"torchsal {__version__}: {self.render} of {detector} at {self.max_size}"
+    def recipe(self) -> dict[str, Any]:
+        """All that decides the pictures, as JSON."""
+        return {
+            "torchsal": __version__,
+            "detector": identify(self.detector),
+            "write": {"class": type(self.render).__name__, **dataclasses.asdict(self.render)},
+            "output_size": self.output_size,
+        }
 
 
 class _Work(NamedTuple):
-    """A task under way. Its pixels are the image's, and after computing the output's."""
+    """An output under way. The tensors are filled in as it goes."""
 
-    task: Task
-    mark: Mark
-    pixels: Tensor
+    claim: Claim
+    size: tuple[int, int]  # of the file
+    image: Tensor = torch.empty(0)
+    saliency: Tensor = torch.empty(0)
 
 
-_pixels = attrgetter("pixels")
+_Outcome = Literal["kept", "written", "replaced"] | Failure
 
 
 def run_job(job: Job, source: Path, folder: Path, listing: Iterable[bytes] | None = None) -> Report:
@@ -87,11 +94,11 @@ def _run_share(job: Job, inputs: Inputs, folder: Path) -> Report:
     report = Report(failures=list(inputs.failures))
     share = len(range(distributed.rank(), len(inputs), distributed.world_size()))
     hidden = True if distributed.rank() else None  # None: shown on a terminal.
+    outputs = Outputs(inputs.root, folder, job.recipe(), job.overwrite)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with tqdm(total=share, unit="image", disable=hidden, leave=False) as progress:
-            stream = _Stream(job, Store(inputs.root, folder, job.recipe()), report, progress)
-            stream.run(distributed.shard(inputs))
+            _Stream(job, outputs, folder, report, progress).run(distributed.shard(inputs), share)
     except KeyboardInterrupt:
         report.stopped = INTERRUPTED
     except OSError as error:
@@ -100,90 +107,140 @@ def _run_share(job: Job, inputs: Inputs, folder: Path) -> Report:
 
 
 class _Stream:
-    """Stages run on threads and return failures as values; only the calling thread keeps count."""
+    """Steps run on threads and return failures as values; only the calling thread keeps count.
 
-    def __init__(self, job: Job, store: Store, report: Report, progress: tqdm) -> None:
-        self._detector = detector = job.detector.to(job.device)
-        self._job = job
-        self._make = Halving(lambda images: job.render(images, detector(images)), job.device)
-        self._store = store
-        self._report = report
-        self._progress = progress
+    On the CPU each core is a lane. A GPU has a few lanes, which take turns on it and share the
+    cores for their files.
+    """
 
-    def run(self, tasks: Iterable[Task]) -> None:
-        workers = default_workers() if self._job.workers is None else self._job.workers
-        batch_size = self._job.batch_size or default_batch_size(self._job.device)
-        # Each CPU core takes whole batches. A GPU takes them from one thread, and takes those of
-        # rare sizes together, since a call costs it as much as a hundred images.
-        on_cpu = self._job.device.type == "cpu"
-        lanes, bundle_size = (workers, 1) if on_cpu else (min(workers, 1), batch_size)
+    def __init__(
+        self, job: Job, outputs: Outputs, folder: Path, report: Report, progress: tqdm
+    ) -> None:
+        self._job, self._outputs, self._folder = job, outputs, folder
+        self._report, self._progress = report, progress
+        self._on_cpu = job.device.type == "cpu"
+        self._detector = job.detector.to(job.device)
+        self._turn = contextlib.nullcontext() if self._on_cpu else threading.Lock()
+        self._halving = batching.Halving(self._detect, attrgetter("image.shape"))
+        self._each: Callable[..., Iterator[Any]] = map
+
+    def run(self, tasks: Iterator[Task], count: int) -> None:
+        job = self._job
+        workers = min(count, batching.default_workers() if job.workers is None else job.workers)
+        batch_size = job.batch_size or batching.default_batch_size(job.device)
+        lanes = workers
         with _threads_shared_by(max(1, workers)), contextlib.ExitStack() as pools:
+            if self._on_cpu:  # A short job has a batch for each lane.
+                batch_size = min(batch_size, max(1, count // max(1, workers)))
+            elif workers:
+                lanes, self._each = _GPU_LANES, pools.enter_context(ThreadPoolExecutor(workers)).map
 
-            def stage(step: Callable, items: Iterable, threads: int) -> Iterator:
-                return pools.enter_context(contextlib.closing(prefetch(step, items, threads)))
+            def stage(*arguments: Any) -> Iterator[Any]:
+                results = pools.enter_context(contextlib.closing(batching.prefetch(*arguments)))
+                return self._unsettled(itertools.chain.from_iterable(results))
 
-            images = self._unsettled(stage(self._read, tasks, workers))
-            bundles = bundle(batch_by_size(images, _pixels, batch_size), _pixels, bundle_size)
-            computed = chain.from_iterable(stage(self._compute, bundles, lanes))
-            for _ in self._unsettled(stage(self._write, self._unsettled(computed), workers)):
-                self._report.written += 1
-                self._progress.update()
+            turns = iter(lambda: list(itertools.islice(tasks, _TASKS_A_TURN)), [])
+            works = stage(lambda turn: list(map(self._plan, turn)), turns, workers)
+            batches = batching.batch_by_size(
+                works, attrgetter("size"), batch_size, mixed=not self._on_cpu
+            )
+            for _ in stage(self._make, batches, lanes, self._bytes):
+                pass
 
-    def _unsettled(self, outcomes: Iterable[_Work | Failure | None]) -> Iterator[_Work]:
-        """Pass work on, and count what ends here: failures, and outputs that are current."""
-        for outcome in outcomes:
-            if isinstance(outcome, _Work):
-                yield outcome
+    def _unsettled(self, results: Iterable[_Work | _Outcome]) -> Iterator[_Work]:
+        """Pass work on, and count what has ended."""
+        report = self._report
+        for result in results:
+            if isinstance(result, _Work):
+                yield result
                 continue
-            if outcome is None:
-                self._report.kept += 1
-            else:
-                self._report.failures.append(outcome)
-                self._progress.set_postfix(failed=len(self._report.failures), refresh=False)
+            if isinstance(result, Failure):
+                report.failures.append(result)
+                self._progress.set_postfix(failed=len(report.failures), refresh=False)
+            report.kept += result == "kept"
+            report.written += result in ("written", "replaced")
+            report.replaced += result == "replaced"
             self._progress.update()
 
-    def _read(self, task: Task) -> _Work | Failure | None:
+    def _plan(self, task: Task) -> _Work | _Outcome:
         try:
-            mark = self._store.claim(task)
-            if mark is None:
-                return None
-            image = read_image(self._store.root / task.image, max_size=self._job.max_size)
-        except (OSError, ValueError, MemoryError) as error:
-            return Failure.of(task.image, error)
-        return _Work(task, mark, image)
-
-    def _compute(self, batches: list[list[_Work]]) -> list[_Work | Failure]:
-        if self._job.device.type == "cuda":
-            torch.cuda.set_device(self._job.device)  # Each thread has its own current device.
-        works = list(chain.from_iterable(batches))
-        try:
-            outputs = self._outputs([torch.stack(list(map(_pixels, batch))) for batch in batches])
-        except torch.AcceleratorError:  # The device is unusable from here on.
-            raise
-        except Exception as error:  # One odd image must not end a job at the same place each time.
-            if len(batches) == 1:
-                return [Failure.of(work.task.image, error) for work in works]
-        else:
-            return [work._replace(pixels=x) for work, x in zip(works, outputs, strict=True)]
-        # Outside the handler, whose traceback would keep the failed call's memory.
-        return [outcome for batch in batches for outcome in self._compute([batch])]
-
-    @torch.no_grad()
-    def _outputs(self, batches: list[Tensor]) -> list[Tensor]:
-        if len(batches) == 1:
-            return list(self._make(batches[0]).cpu())
-        batches = [images.to(self._job.device) for images in batches]
-        pictures = list(map(self._job.render, batches, self._detector(batches)))
-        return [pixels for batch in pictures for pixels in batch.cpu()]
-
-    def _write(self, work: _Work) -> _Work | Failure:
-        try:
-            self._store.save(work.task, to_picture(work.pixels), work.mark)
+            claim = self._outputs.claim(task)
+            return _Work(claim, read_size(claim.source)) if claim else "kept"
         except OSError as error:
-            if error.errno in _DISK_ERRORS:
+            return self._failure(task, error)
+
+    def _bytes(self, batch: Sequence[_Work]) -> int:
+        def pixels(work: _Work) -> int:
+            return min(math.prod(work.size), (self._job.output_size or max(work.size)) ** 2)
+
+        decoding = 8 * max(math.prod(work.size) for work in batch)
+        return max(decoding, self._job.render.bytes_a_pixel * sum(map(pixels, batch)))
+
+    def _make(self, batch: Sequence[_Work]) -> list[_Work | _Outcome]:
+        results = list(self._each(self._read, batch))
+        works = [result for result in results if isinstance(result, _Work)]
+        failures = [result for result in results if isinstance(result, Failure)]
+        return [*failures, *self._each(self._write, self._compute(works) if works else [])]
+
+    def _read(self, work: _Work) -> _Work | Failure:
+        job, claim = self._job, work.claim
+        try:
+            image = read_image(
+                claim.source, max_size=job.output_size, keep_alpha=job.render.uses_alpha
+            )
+        except (OSError, MemoryError) as error:
+            return self._failure(claim.task, error)
+        return work._replace(image=image)
+
+    def _compute(self, works: Sequence[_Work]) -> list[_Work | Failure]:
+        try:
+            with self._turn, torch.no_grad():
+                if self._job.device.type == "cuda":
+                    torch.cuda.set_device(self._job.device)  # Each thread has its own.
+                return list(itertools.chain.from_iterable(self._halving(works)))
+        except Exception as error:  # One odd image must not end a job at the same place each time.
+            if isinstance(error, torch.AcceleratorError) and not is_out_of_memory(error):
+                raise  # The device is unusable from here on.
+            if len(works) == 1:
+                return [self._failure(works[0].claim.task, error)]
+        return [result for work in works for result in self._compute([work])]
+
+    def _detect(self, works: Sequence[_Work]) -> list[_Work]:
+        alike: dict[Any, list[_Work]] = {}
+        for work in works:
+            alike.setdefault((work.image.shape[1:], work.image.dtype), []).append(work)
+        images = [_stack(group).to(self._job.device) for group in alike.values()]
+        maps = self._detector(images) if len(images) > 1 else [self._detector(images[0])]
+        return [
+            work._replace(saliency=saliency)
+            for group, batch in zip(alike.values(), maps, strict=True)
+            for work, saliency in zip(group, batch.cpu(), strict=True)
+        ]
+
+    def _write(self, work: _Work | Failure) -> _Outcome:
+        if isinstance(work, Failure):
+            return work
+        try:
+            image, saliency = work.image, work.saliency
+            if len(image) == 4:
+                saliency = transparency.with_shape(image, saliency)
+            replaced = self._outputs.save(work.claim, self._job.render(image, saliency))
+        except Exception as error:
+            read_only = isinstance(error, PermissionError) and not os.access(self._folder, os.W_OK)
+            if read_only or getattr(error, "errno", None) in _DISK_ERRORS:
                 raise
-            return Failure.of(work.task.image, error)
-        return work
+            return self._failure(work.claim.task, error)
+        return "replaced" if replaced else "written"
+
+    def _failure(self, task: Task, error: Exception) -> Failure:
+        name, reason = Failure.of(task.image, error)
+        stale = not isinstance(error, FileExistsError) and self._outputs.has_earlier(task)
+        return Failure(name, f"{reason}; its output from an earlier run stays" if stale else reason)
+
+
+def _stack(works: Sequence[_Work]) -> Tensor:
+    images = [transparency.flatten(w.image) if len(w.image) == 4 else w.image for w in works]
+    return images[0][None] if len(images) == 1 else torch.stack(images)
 
 
 @contextlib.contextmanager

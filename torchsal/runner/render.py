@@ -2,80 +2,113 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from typing import ClassVar
 
+import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
 
 import torchsal
-from torchsal.ops.windows import best_windows, crop_windows, largest_window
+from torchsal.ops.maps import to_bytes
+from torchsal.ops.windows import best_windows, largest_window
 
-#: From `(B, 3, H, W)` images and their maps to `(B, C, h, w)` uint8 on the same device.
-#: Its `repr` names all of its settings.
-Renderer = Callable[[Tensor, Tensor], Tensor]
+# A cut-out hides what is fainter than this level, or all of the ground would lie under alpha 1.
+_FAINTEST = 32
 
 
-@dataclasses.dataclass
-class GreyMap:
+@dataclasses.dataclass(frozen=True)
+class Renderer:
+    """Makes a picture of one image and its map. Its fields are all of its settings."""
+
+    #: Whether it is about the subject, so that a source's transparency counts.
+    uses_alpha: ClassVar[bool] = False
+    #: The most memory that an image takes on its way through a job.
+    bytes_a_pixel: ClassVar[int] = 14
+
+    def __call__(self, image: Tensor, saliency: Tensor) -> Image.Image:
+        """Both are on the CPU: `(3, H, W)` as `read_image` gives it, or RGBA, and `(1, H, W)`."""
+        raise NotImplementedError
+
+
+@dataclasses.dataclass(frozen=True)
+class GreyMap(Renderer):
     """The map itself."""
 
-    def __call__(self, images: Tensor, maps: Tensor) -> Tensor:
-        return _to_bytes(maps)
+    def __call__(self, image: Tensor, saliency: Tensor) -> Image.Image:
+        return to_picture(saliency)
 
 
-@dataclasses.dataclass
-class Overlay:
+@dataclasses.dataclass(frozen=True)
+class Overlay(Renderer):
     """The map in heat colours, over the image."""
 
+    bytes_a_pixel = 24
     opacity: float = 0.65
 
-    def __call__(self, images: Tensor, maps: Tensor) -> Tensor:
-        heat = _heat_colours(maps.device)[_to_bytes(maps)[:, 0].int()].movedim(-1, 1)
-        return _to_bytes(images).float().lerp_(heat, self.opacity).round_().byte()
+    def __call__(self, image: Tensor, saliency: Tensor) -> Image.Image:
+        levels = to_bytes(saliency)[0].int()
+        planes = [
+            plane.float().lerp_(colours[levels], self.opacity).round_().byte()
+            for plane, colours in zip(to_bytes(image), _heat_colours(), strict=True)
+        ]
+        return to_picture(torch.stack(planes))
 
 
-@dataclasses.dataclass
-class Mask:
+@dataclasses.dataclass(frozen=True)
+class Mask(Renderer):
     """White where one of `torchsal.segment.METHODS` finds the object."""
 
+    uses_alpha = True
     method: str
 
-    def __call__(self, images: Tensor, maps: Tensor) -> Tensor:
-        return torchsal.segment.METHODS[self.method](maps, images).byte().mul_(255)
+    @property
+    def bytes_a_pixel(self) -> int:  # type: ignore[override]
+        return 200 if self.method == "mean-shift" else 28
+
+    def __call__(self, image: Tensor, saliency: Tensor) -> Image.Image:
+        found = torchsal.segment.METHODS[self.method](saliency, image[:3])
+        return to_picture(found & (image[3:] > 0) if len(image) == 4 else found)
 
 
-@dataclasses.dataclass
-class Cutout:
-    """The image, with the map as alpha."""
+@dataclasses.dataclass(frozen=True)
+class Cutout(Renderer):
+    """The image, with the map as alpha. Nothing of what is clear stays in the colours."""
 
-    def __call__(self, images: Tensor, maps: Tensor) -> Tensor:
-        return torch.cat([_to_bytes(images), _to_bytes(maps)], dim=1)
+    uses_alpha = True
+    bytes_a_pixel = 24
+
+    def __call__(self, image: Tensor, saliency: Tensor) -> Image.Image:
+        alpha = to_bytes(saliency)
+        alpha *= alpha >= _FAINTEST
+        if len(image) == 4:
+            alpha = torch.minimum(alpha, image[3:])
+        return to_picture(torch.cat([to_bytes(image[:3]), alpha]).mul_(alpha > 0))
 
 
-@dataclasses.dataclass
-class Crop:
+@dataclasses.dataclass(frozen=True)
+class Crop(Renderer):
     """The most salient of the largest windows of `aspect` (width / height)."""
 
+    uses_alpha = True
+    bytes_a_pixel = 24
     aspect: float
 
-    def __call__(self, images: Tensor, maps: Tensor) -> Tensor:
-        size = largest_window(maps.shape[-2], maps.shape[-1], self.aspect)
-        return crop_windows(_to_bytes(images), *best_windows(maps, *size), size)
+    def __call__(self, image: Tensor, saliency: Tensor) -> Image.Image:
+        height, width = largest_window(saliency.shape[-2], saliency.shape[-1], self.aspect)
+        top, left = map(int, best_windows(saliency[None], height, width))
+        return to_picture(image[:, top : top + height, left : left + width])
 
 
 def to_picture(pixels: Tensor) -> Image.Image:
-    """`(C, H, W)` uint8 on the CPU as a grey, RGB or RGBA picture."""
-    bands = [Image.fromarray(band) for band in pixels.numpy()]
+    """`(C, H, W)` on the CPU, uint8 or in [0, 1], as a grey, RGB or RGBA picture."""
+    bands = [Image.fromarray(band) for band in to_bytes(pixels).numpy()]
     return bands[0] if len(bands) == 1 else Image.merge("RGBA"[: len(bands)], bands)
 
 
-def _to_bytes(values: Tensor) -> Tensor:
-    return values if values.dtype == torch.uint8 else values.mul(255).round_().byte()
-
-
 @functools.cache
-def _heat_colours(device: torch.device) -> Tensor:
+def _heat_colours() -> Tensor:
+    """(3, 256)."""
     from matplotlib import colormaps  # Slow to import, and only overlays need it.
 
-    return torch.tensor(colormaps["inferno"](range(256))[:, :3] * 255, device=device).float()
+    return torch.tensor(colormaps["inferno"](np.arange(256))[:, :3].T * 255).float().contiguous()

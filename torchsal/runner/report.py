@@ -1,13 +1,17 @@
 """What became of a job's files."""
 
 import dataclasses
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from torchsal.io import store
+from torchsal.io.writers import Log
+
 INTERRUPTED = "interrupted"
 LOG_NAME = "torchsal-failures.log"
-_LOG_HEADER = b"# torchsal: the files that failed in the latest run\n"
+_LOG = Log("# torchsal: the files that failed in the latest run")
 
 
 class Failure(NamedTuple):
@@ -37,6 +41,7 @@ class Report:
     """The outcome of a job, or of one rank's share. `stopped` says why it ended early."""
 
     written: int = 0
+    replaced: int = 0  # of those written
     kept: int = 0
     failures: list[Failure] = dataclasses.field(default_factory=list)
     stopped: str | None = None
@@ -46,6 +51,7 @@ class Report:
     def merge(cls, reports: Sequence["Report"]) -> "Report":
         return cls(
             written=sum(report.written for report in reports),
+            replaced=sum(report.replaced for report in reports),
             kept=sum(report.kept for report in reports),
             failures=sorted({failure for report in reports for failure in report.failures}),
             stopped=next((report.stopped for report in reports if report.stopped), None),
@@ -58,24 +64,12 @@ def update_log(folder: Path, failures: Sequence[Failure]) -> Path | None:
     A file of the user's that has the log's name stays, and the log takes a numbered name.
     """
     path, number = folder / LOG_NAME, 1
-    while (path.exists() or path.is_symlink()) and not _is_log(path):
+    while os.path.lexists(path) and store.read_mark(path, _LOG) is None:
         number += 1
         path = (folder / LOG_NAME).with_suffix(f".{number}.log")
-    path.unlink(missing_ok=True)
+    store.sweep(folder)
     if not failures:
+        store.remove(path, _LOG)
         return None
-    try:
-        with path.open("xb") as log:
-            log.write(_LOG_HEADER)
-            log.writelines((failure.line("\t") + "\n").encode() for failure in failures)
-    except OSError:
-        path.unlink(missing_ok=True)
-        raise
+    store.save(path, [failure.line("\t") for failure in failures], _LOG)
     return path
-
-
-def _is_log(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return file.read(len(_LOG_HEADER)) == _LOG_HEADER

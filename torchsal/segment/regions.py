@@ -4,12 +4,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from torchsal.detectors import settings
+from torchsal.detectors.inputs import check_layout, check_values
 from torchsal.ops.color import rgb_to_lab
 from torchsal.ops.mean_shift import mean_shift_filter
 
 # EDISON's stopping rule.
 _SETTLED = 0.01
 _MAX_STEPS = 100
+_WIDEST = 1000  # beyond any two colours, and short of the colour that pads the image
 
 
 def mean_shift_regions(
@@ -27,10 +30,11 @@ def mean_shift_regions(
     Returns:
         int64 `(..., 1, H, W)` on the images' device. Each image's labels count from 0.
     """
-    if images.ndim < 3 or images.shape[-3] not in (1, 3):
-        raise ValueError(f"images must have shape (..., 3, H, W), got {tuple(images.shape)}")
-    if spatial_radius < 1 or color_radius <= 0:
-        raise ValueError(f"the radii must be positive, got {spatial_radius} and {color_radius}")
+    check_values([check_layout(images)], None, None)
+    spatial_radius = settings.integer("spatial_radius", spatial_radius)
+    min_area = settings.integer("min_area", min_area, low=0)
+    if settings.positive("color_radius", color_radius) > _WIDEST:
+        raise ValueError(f"color_radius is in Lab units, at most {_WIDEST}, got {color_radius!r}")
     # Both stages loop until the data says stop, and a GPU would wait for the host at each round.
     batch = images.detach().cpu().reshape(-1, *images.shape[-3:]).expand(-1, 3, -1, -1)
     regions = torch.empty_like(batch[:, 0], dtype=torch.int64)
@@ -42,13 +46,7 @@ def mean_shift_regions(
 
 
 def _unit_range(image: Tensor) -> Tensor:
-    if image.dtype == torch.uint8:
-        return image.float() / 255
-    if not -0.25 <= image.min() <= image.max() <= 2:
-        raise ValueError(
-            "images must be uint8, or float in [0, 1]; are these 0..255 or normalised?"
-        )
-    return image.float().clamp(0, 1)
+    return image / 255 if image.dtype == torch.uint8 else image.float().clamp(0, 1)
 
 
 def _label(modes: np.ndarray, color_radius: float, min_area: int) -> np.ndarray:

@@ -9,9 +9,9 @@ from torchsal.metrics.inputs import (
     check_maps,
     check_pair,
     chunkwise,
-    count_values,
     to_levels,
 )
+from torchsal.ops.maps import histograms
 from torchsal.segment.regions import mean_shift_regions
 
 
@@ -45,12 +45,15 @@ def salient_regions(maps: Tensor, regions: Tensor) -> Tensor:
     `regions` holds labels from 0, below the number of pixels, and has the shape of `maps`.
     """
     check_pair(maps, regions, "regions")
+    pixels = maps.shape[-2:].numel()
+    if regions.is_floating_point() or ((regions < 0) | (regions.long() >= pixels)).any():
+        raise ValueError(f"regions must be integer labels from 0 to below {pixels}")
     return chunkwise(_in_salient_region, maps, regions).view(maps.shape)
 
 
 def _above_otsu(maps: Tensor) -> Tensor:
     levels = to_levels(maps).flatten(1)
-    counts = count_values(levels, LEVELS).double()
+    counts = histograms(levels, LEVELS).double()
     below = counts.cumsum(1)
     moment = (counts * torch.arange(LEVELS, device=maps.device)).cumsum(1)
     total, total_moment = below[:, -1:], moment[:, -1:]

@@ -6,7 +6,7 @@ import torch
 from torch import nn
 from torchvision.transforms import v2
 
-from torchsal.transforms.sample import as_detector, is_image, unwrap, wrap_like
+from torchsal.transforms.sample import as_detector, is_image, require_image, unwrap, wrap_like
 
 
 class AppendSaliency(v2.Transform):
@@ -26,6 +26,9 @@ class AppendSaliency(v2.Transform):
     def __init__(self, detector: str | nn.Module = "object") -> None:
         super().__init__()
         self.detector = as_detector(detector)
+
+    def check_inputs(self, flat_inputs: list[Any]) -> None:
+        require_image(flat_inputs)
 
     def transform(self, item: Any, params: dict[str, Any]) -> Any:
         if not is_image(item):

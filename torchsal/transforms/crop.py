@@ -1,11 +1,13 @@
 """Cropping to the most salient window."""
 
+import itertools
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch.utils._pytree import tree_flatten, tree_unflatten
 from torchvision.transforms import v2
 from torchvision.tv_tensors import BoundingBoxes, KeyPoints, Mask
 
@@ -15,6 +17,7 @@ from torchsal.transforms.sample import as_detector, first_image, unwrap, wrap_li
 
 # How many (x, y) points lead a box's numbers. The other formats have one, then sizes and an angle.
 _POINTS = {"XYXY": 2, "XYXYXYXY": 4}
+_TARGETS = (BoundingBoxes, KeyPoints, Mask)
 
 
 class SaliencyCrop(v2.Transform):
@@ -22,7 +25,7 @@ class SaliencyCrop(v2.Transform):
 
     The sample's first image decides. Further images, masks, boxes and key points move along, and
     boxes are clamped to the window as in v2's own crops. With a batch, masks are stacked like the
-    images, or boxes, key points and masks all come as one object for each image, in order.
+    images; or boxes, key points and masks come in a list, with an entry for each image.
 
     Args:
         size: The window's side, or its height and width. A smaller image is an error.
@@ -49,6 +52,19 @@ class SaliencyCrop(v2.Transform):
         self.aspect = None if aspect is None else settings.positive("aspect", aspect)
         self.detector = as_detector(detector)
 
+    def forward(self, *inputs: Any) -> Any:
+        # v2's own forgets which list an item was in, and a mask's shape alone cannot tell.
+        sample = inputs if len(inputs) > 1 else inputs[0]
+        items, layout = tree_flatten(sample)
+        chosen = self._needs_transform_list(items)
+        params = self.make_params(list(itertools.compress(items, chosen)))
+        corners = params["corners"]
+        owners = _owners(sample, items, corners.shape[:-1])
+        for place in itertools.compress(range(len(items)), chosen):
+            own = corners.flatten(0, -2)[owners[place]] if place in owners else corners
+            items[place] = self.transform(items[place], params | {"corners": own})
+        return tree_unflatten(items, layout)
+
     @torch.no_grad()
     def make_params(self, flat_inputs: list[Any]) -> dict[str, Any]:
         maps = self.detector(first_image(flat_inputs))
@@ -58,11 +74,10 @@ class SaliencyCrop(v2.Transform):
             raise ValueError(f"the window {size} does not fit in an image of {(height, width)}")
         tops, lefts = best_windows(maps.reshape(-1, 1, height, width), *size)
         corners = torch.stack([lefts, tops], dim=-1).view(*maps.shape[:-3], 2)
-        return {"size": size, "corners": corners, "own": _own_corners(flat_inputs, corners)}
+        return {"size": size, "corners": corners}
 
     def transform(self, item: Any, params: dict[str, Any]) -> Any:
-        size = params["size"]
-        corners = params["own"].get(id(item), params["corners"]).to(item.device)
+        size, corners = params["size"], params["corners"].to(item.device)
         values = unwrap(item)
         if isinstance(item, KeyPoints):
             return wrap_like(values - corners.to(values.dtype), item, canvas_size=size)
@@ -82,24 +97,41 @@ class SaliencyCrop(v2.Transform):
         )
 
 
-def _own_corners(items: list[Any], corners: Tensor) -> dict[int, Tensor]:
-    """The corner of each item that belongs to one image of a batch, by the item's `id`."""
-    if corners.ndim == 1:
+def _owners(sample: Any, items: list[Any], batch: torch.Size) -> dict[int, int]:
+    """For each item that belongs to one image of a batch, by its place: that image's index."""
+    targets = {place: item for place, item in enumerate(items) if isinstance(item, _TARGETS)}
+    if not batch or not targets:
         return {}
-    corners = corners.flatten(0, -2)
+    count = batch.numel()
+    owners = {p: i for p, i in enumerate(_list_indices(sample, count)) if i is not None}
+    rest = {place: item for place, item in targets.items() if place not in owners}
     boxes, points, masks = (
-        [item for item in items if isinstance(item, kind)]
-        for kind in (BoundingBoxes, KeyPoints, Mask)
+        [place for place, item in rest.items() if isinstance(item, kind)] for kind in _TARGETS
     )
+    # Outside such a list, one of a kind for each image will do.
     groups = [group for group in (boxes, points) if group]
-    if any(len(group) != len(corners) for group in groups):
+    if any(len(group) != count for group in groups):
         raise ValueError(
-            f"a batch of {len(corners)} images needs a list of {len(corners)} BoundingBoxes or "
-            "KeyPoints, one for each image"
+            f"a batch of {count} images needs a list of {count} BoundingBoxes or KeyPoints, "
+            "one for each image"
         )
-    stacked = all(mask.ndim > 2 and len(mask) == len(corners) for mask in masks)
-    if len(masks) == len(corners) > 1 and (groups or not stacked):
+    stacked = all(rest[place].shape[:-2][: len(batch)] == batch for place in masks)
+    if len(masks) == count and (groups or not stacked):
         groups.append(masks)
-    return {
-        id(item): corner for group in groups for item, corner in zip(group, corners, strict=True)
-    }
+    return owners | {place: index for group in groups for index, place in enumerate(group)}
+
+
+def _list_indices(node: Any, count: int) -> list[int | None]:
+    """For each leaf, its index in the outermost list that holds targets for `count` images."""
+    children, _ = tree_flatten(node, is_leaf=lambda child: child is not node)
+    if len(children) == 1 and children[0] is node:
+        return [None]
+    leaves = [tree_flatten(child)[0] for child in children]
+    if type(node) in (list, tuple) and len(node) == count and all(map(_is_one_images, leaves)):
+        return [index for index, group in enumerate(leaves) for _ in group]
+    return [index for child in children for index in _list_indices(child, count)]
+
+
+def _is_one_images(leaves: list[Any]) -> bool:
+    pictures = (leaf for leaf in leaves if isinstance(leaf, Tensor) and leaf.ndim > 3)
+    return any(isinstance(leaf, _TARGETS) for leaf in leaves) and next(pictures, None) is None

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torchvision.transforms import v2
 
 from torchsal.detectors import settings
-from torchsal.ops.windows import best_windows
+from torchsal.ops.windows import best_windows, window_masks
 from torchsal.transforms.sample import as_detector, first_image, wrap_like
 
 
@@ -62,7 +62,7 @@ class SaliencyMix(v2.CutMix):
         # The paper centres the box on the map's peak and clips it. A map of a whole object has a
         # plateau instead of a peak, so the box goes where it holds the most.
         tops, lefts = best_windows(self.detector(images), heights, widths)
-        boxes = _spans(tops, heights, height)[:, :, None] & _spans(lefts, widths, width)[:, None]
+        boxes = window_masks(tops, lefts, heights, widths, (height, width))
         shares = heights * widths / (height * width)
         return {"pasted": boxes[:, None].roll(1, 0), "shares": shares[:, None].roll(1, 0)}
 
@@ -76,9 +76,3 @@ class SaliencyMix(v2.CutMix):
         labels = F.one_hot(item, self.num_classes) if item.ndim == 1 else item
         labels = labels if labels.is_floating_point() else labels.float()
         return labels.lerp(labels.roll(1, 0), params["shares"].to(labels))
-
-
-def _spans(starts: Tensor, lengths: Tensor, size: int) -> Tensor:
-    """`(B, size)`, true from each start for its length."""
-    offsets = torch.arange(size, device=starts.device) - starts[:, None]
-    return (offsets >= 0) & (offsets < lengths[:, None])

@@ -8,6 +8,11 @@ from torchvision import tv_tensors
 
 from torchsal.detectors.registry import create
 
+_NO_IMAGE = (
+    "the sample holds no image tensor. Pass a (..., 3, H, W) tensor: v2.ToImage() makes one of a "
+    "NumPy array or a PIL image"
+)
+
 
 def as_detector(detector: str | nn.Module) -> nn.Module:
     """A detector's name, or any module from images to maps."""
@@ -26,11 +31,16 @@ def is_image(item: Any) -> bool:
     return isinstance(item, tv_tensors.Image) or not isinstance(item, tv_tensors.TVTensor)
 
 
+def require_image(items: list[Any]) -> None:
+    """Raise unless a sample has an image: v2 would pass a NumPy array through untouched."""
+    first_image([item for item in items if isinstance(item, Tensor | PIL.Image.Image)])
+
+
 def first_image(items: list[Any]) -> Tensor:
     """The image that decides for the whole sample, as a plain tensor."""
     images = [item for item in items if is_image(item)]
     if not images:
-        raise TypeError("the sample holds no image tensor")
+        raise TypeError(_NO_IMAGE)
     return unwrap(images[0])
 
 

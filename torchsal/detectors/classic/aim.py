@@ -10,13 +10,13 @@ from torchsal.detectors import settings
 from torchsal.detectors.base import Common, Detector
 from torchsal.detectors.classic.steps import (
     centered,
-    histograms,
     load_bank,
     room_for,
     stretch_above,
 )
 from torchsal.ops.convolution import filter_responses
 from torchsal.ops.filters import Filter, separable_filter
+from torchsal.ops.maps import histograms
 
 _BINS = 1000
 _BLUR = Filter.gaussian(30, 8.0)

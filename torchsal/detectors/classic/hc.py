@@ -5,10 +5,10 @@ import torch
 from torch import Tensor
 
 from torchsal.detectors.base import Detector
-from torchsal.detectors.classic.steps import BINOMIAL, histograms
+from torchsal.detectors.classic.steps import BINOMIAL
 from torchsal.ops.color import mix_channels, rgb_to_lab
 from torchsal.ops.filters import separable_filter
-from torchsal.ops.maps import stretch
+from torchsal.ops.maps import histograms, stretch
 
 _SIDE = 12
 _FEWEST_COLORS, _MOST_COLORS = 10, 256
@@ -29,7 +29,7 @@ class HistogramContrast(Detector):
         images = images.detach()
         cells = (images * (_SIDE - 1e-4)).floor_()
         bins = mix_channels(cells, ((_SIDE**2, _SIDE, 1),), backend=self.backend).flatten(2).long()
-        counts = histograms(bins[:, 0], _SIDE**3, bins.new_ones(()))
+        counts = histograms(bins[:, 0], _SIDE**3)
         sums = histograms(bins.expand(-1, 3, -1), _SIDE**3, images.flatten(2).double())
 
         color_of_bin = _palette(counts)

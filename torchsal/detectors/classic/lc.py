@@ -5,9 +5,8 @@ import torch
 from torch import Tensor
 
 from torchsal.detectors.base import Detector
-from torchsal.detectors.classic.steps import histograms
 from torchsal.ops.color import rgb_to_grey
-from torchsal.ops.maps import stretch
+from torchsal.ops.maps import histograms, stretch
 
 _LEVELS = 256
 

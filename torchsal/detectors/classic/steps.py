@@ -45,9 +45,3 @@ def room_for(planes: Tensor, side: int) -> Tensor:
 def fade_with(maps: Tensor, distances: Tensor) -> Tensor:
     """Fade maps linearly, to nothing where the distance is greatest."""
     return maps * (1 - distances / distances.amax((-2, -1), keepdim=True).clamp_min(1))
-
-
-def histograms(bins: Tensor, count: int, weights: Tensor) -> Tensor:
-    """(..., count): the sum of `weights` in each bin, for (..., N) int64 `bins`."""
-    totals = torch.zeros((*bins.shape[:-1], count), dtype=weights.dtype, device=bins.device)
-    return totals.scatter_add_(-1, bins, weights.expand_as(bins))

@@ -67,6 +67,8 @@ def _lab(start: int, stop: int, images: ndarray, to_xyz: ndarray, out: ndarray) 
 
 
 def _convert(kernel: Callable[..., None], images: Tensor, matrix: Matrix) -> Tensor:
+    if images.shape[-3] != 3:
+        return NotImplemented
     out = images.new_empty(*images.shape[:-3], len(matrix), *images.shape[-2:])
     pixels = images.shape[-2] * images.shape[-1]
     flat, flat_out = images.reshape(-1, 3, pixels), out.view(-1, len(matrix), pixels)

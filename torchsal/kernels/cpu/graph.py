@@ -51,7 +51,7 @@ def _diffusion_matrix(start: int, stop: int, links: ndarray, leaks: ndarray, out
     count, band = grid * grid, radius * (grid + 1)
     # `ahead[node, k]` links a node to node + k + 1. Rows end in zeros, for loops of one length.
     ahead, leak = np.empty((count + band, 2 * band), float32), np.zeros(count + band, float32)
-    pivots, level = np.empty(count, float32), np.empty(count, float32)
+    pivots, level = np.empty(count, float32), np.empty(max(count, band), float32)
     for image in range(start, stop):
         ahead.fill(0)
         for node in range(count):

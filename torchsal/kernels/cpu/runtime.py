@@ -10,11 +10,11 @@ import numba
 import numpy as np
 from torch import Tensor
 
+from torchsal.kernels.cpu.cache import KernelCache
+from torchsal.kernels.cpu.process import keep_freed_memory
 from torchsal.kernels.cpu.threads import free_threads, run_together
 
-# glibc keeps freed memory in proportion to the largest block that it has seen freed, up to 32 MiB.
-# Without one such block, each chunk's temporaries are paged in anew, at twice the kernels' cost.
-np.empty(31 * 2**20, np.uint8)
+keep_freed_memory()
 
 # Reordering lets sums vectorise; NaN and infinity keep their meaning.
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz", "afn"}
@@ -28,7 +28,7 @@ def jit(function: Callable[..., Any]) -> Any:
     kernel = _compile(function)
     # Raised where neither the installation nor the user's cache folder can be written.
     with suppress(RuntimeError):
-        kernel.enable_caching()
+        kernel._cache = KernelCache(function)
     return kernel
 
 

@@ -11,7 +11,6 @@ from torchsal.kernels.cpu.elementary import one_minus_exp2
 from torchsal.kernels.cpu.runtime import inline, jit, parallel
 from torchsal.kernels.superpixels import CELL_STEP, COLOR_STEP, HOME_SHARE
 
-# Arguments, since Numba's cache would keep the old value of another file's constant.
 _SETTINGS = np.array([np.log2(np.e) / CELL_STEP**2, np.log2(np.e) / COLOR_STEP**2, HOME_SHARE], "f")
 _FAR = 1e6  # the centre of a superpixel beyond the edge
 _PARTS = 2  # jobs an image; fixed, so that the sums do not depend on the number of threads

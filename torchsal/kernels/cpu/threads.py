@@ -1,25 +1,19 @@
 """Runs jobs that release the GIL side by side, on torch's own OpenMP threads where it has them.
 
-After each torch op those threads spin for some milliseconds, and would take the cores from any
-other pool. Numba's pool would also abort forked DataLoader workers; these run one job, in place.
+Numba's pool would abort forked DataLoader workers; these run one job, in place.
 """
 
-import ctypes
+import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cache
 
 import torch
 
-_OPENMP = ctypes.CDLL(torch._C.__file__)
+from torchsal.kernels.cpu.process import Work, openmp_team
+
 _THREAD = threading.local()
-
-
-class _Team(NamedTuple):
-    jobs: Iterator[Callable[[], None]]
-    errors: list[Exception]
-    lasts: bool  # as long as the process
 
 
 def free_threads() -> int:
@@ -27,41 +21,37 @@ def free_threads() -> int:
     return 1 if getattr(_THREAD, "in_team", False) else torch.get_num_threads()
 
 
-def run_together(jobs: Sequence[Callable[[], None]]) -> None:
+def run_together(jobs: Sequence[Work]) -> None:
     """Run every job, and raise the first error if any fails."""
     if len(jobs) == 1:
         jobs[0]()
-    elif hasattr(_OPENMP, "GOMP_parallel_start"):
-        _run_on_openmp(jobs)
-    else:
-        with ThreadPoolExecutor(len(jobs)) as pool:
-            list(pool.map(lambda job: job(), jobs))
+        return
+    waiting, errors = iter(jobs), []
+
+    def work() -> None:
+        try:
+            _THREAD.in_team = True
+            for job in waiting:
+                job()
+        except Exception as error:  # cannot cross OpenMP's callback
+            errors.append(error)
+        finally:
+            _THREAD.in_team = False
+
+    (openmp_team() or _pool_team)(work)
+    if errors:
+        raise errors[0]
 
 
-def _run_on_openmp(jobs: Sequence[Callable[[], None]]) -> None:
-    team = _Team(iter(jobs), [], threading.current_thread() is threading.main_thread())
+def _pool_team(work: Work) -> None:
+    helpers = [_pool(os.getpid()).submit(work) for _ in range(torch.get_num_threads() - 1)]
     try:
-        # The whole team, or OpenMP would end the spare threads and start them again.
-        _OPENMP.GOMP_parallel_start(_WORK, ctypes.py_object(team), torch.get_num_threads())
-        _work(team)
+        work()
     finally:
-        _OPENMP.GOMP_parallel_end()
-    if team.errors:
-        raise team.errors[0]
+        wait([helper for helper in helpers if not helper.cancel()])
 
 
-def _work(team: _Team) -> None:
-    if team.lasts and not hasattr(_THREAD, "state"):
-        # Or Python would build and free this thread's state at each call: 20 µs a thread.
-        _THREAD.state = ctypes.pythonapi.PyGILState_Ensure()
-    try:
-        _THREAD.in_team = True
-        for job in team.jobs:
-            job()
-    except Exception as error:  # cannot cross the C callback
-        team.errors.append(error)
-    finally:
-        _THREAD.in_team = False
-
-
-_WORK = ctypes.CFUNCTYPE(None, ctypes.py_object)(_work)
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One for each process: a forked child has its parent's pool, but none of the threads."""
+    return ThreadPoolExecutor(os.cpu_count(), "torchsal")

@@ -53,6 +53,8 @@ def _convert(
 
 
 def _launch(images: Tensor, matrix: Matrix, to_lab: bool) -> Tensor:
+    if images.shape[-3] != 3:
+        return NotImplemented
     out = images.new_empty(*images.shape[:-3], len(matrix), *images.shape[-2:])
     pixels = images.shape[-2] * images.shape[-1]
     grid = (images.shape[:-3].numel() * triton.cdiv(pixels, _BLOCK),)

@@ -1,0 +1,35 @@
+import numpy as np
+import pytest
+from scipy import ndimage
+
+from tests.files import fill
+from tests.sets import blob, points, save, toronto
+from torchsal import datasets
+
+
+@pytest.mark.parametrize("variable", ["white", "eyeData"])
+def test_toronto_pairs_by_number_from_any_nearby_root(tmp_path, variable):
+    toronto(tmp_path / "set", [points(seed) for seed in range(11)], variable)
+    deepest = tmp_path / "set/eyetrackingdata/fixdens/Original Image Set"
+    for root in (deepest, *deepest.parents[:4]):
+        dataset = datasets.Toronto(root)
+        assert dataset.names[9] == "10.jpg"
+        np.testing.assert_array_equal(dataset[9][1].fixations[0], points(9))
+    blurred = ndimage.gaussian_filter(points(9).astype(float), 20, mode="constant", truncate=8)
+    np.testing.assert_allclose(dataset[9][1].density[0], blurred / blurred.max(), atol=1e-6)
+
+
+def test_toronto_names_a_wrong_variable(tmp_path):
+    with pytest.raises(ValueError, match="white or eyeData"):
+        datasets.Toronto(toronto(tmp_path, [points(0)], "other"))
+
+
+def test_mit1003_reads_its_fixations_through_jpeg_artefacts(tmp_path):
+    fill(tmp_path, "ALLSTIMULI/i1.jpeg")
+    save(tmp_path / "ALLFIXATIONMAPS/i1_fixPts.jpg", points(0) * 255)
+    with pytest.raises(FileNotFoundError, match="i1_fixMap"):
+        datasets.MIT1003(tmp_path)
+    save(tmp_path / "ALLFIXATIONMAPS/i1_fixMap.jpg", blob().astype(np.uint8) * 200, quality=100)
+    _, gaze = datasets.MIT1003(tmp_path)[0]
+    np.testing.assert_array_equal(gaze.fixations[0], points(0))
+    np.testing.assert_allclose(gaze.density[0], blob(), atol=0.02)

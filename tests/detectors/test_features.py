@@ -1,0 +1,120 @@
+import numpy as np
+import pytest
+import torch
+from scipy import ndimage
+from torch import nn
+
+import torchsal
+from tests.pictures import photograph, photographs, random
+from torchsal.detectors import features
+
+BOTH = [torchsal.ObjectSaliency, torchsal.GazeSaliency]
+RED, GREEN, BLACK, WHITE = (0.8, 0.2, 0.2), (0.2, 0.6, 0.2), (0, 0, 0), (1, 1, 1)
+
+
+def exact(*shape, seed=0):
+    return random(*shape, seed=seed, dtype=torch.float64)
+
+
+def discs(height, width, *places):
+    """A (1, H, W) mask of discs, each given as (y, x, radius) in shares of the height."""
+    y, x = torch.meshgrid(torch.arange(height), torch.arange(width), indexing="ij")
+    inside = [torch.hypot(y / height - cy, x / height - cx) < radius for cy, cx, radius in places]
+    return torch.stack(inside).any(0, keepdim=True)
+
+
+def drawn(mask, figure, ground):
+    colors = torch.tensor([figure, ground], dtype=torch.float32)[..., None, None]
+    return torch.where(mask, *colors)
+
+
+def overlap(maps, mask):
+    found = maps.cpu() > 0.5
+    return (found & mask).sum() / (found | mask).sum()
+
+
+def test_features_are_sampled_as_scipy_interpolates():
+    grid, positions = exact(1, 1, 5, 7), exact(1, 2, 40, seed=1) - 0.5
+    places = (positions[0].numpy() + 0.5) * [[5], [7]] - 0.5
+    expected = ndimage.map_coordinates(grid[0, 0], places, order=1, mode="nearest")
+    np.testing.assert_allclose(features.sample(grid, positions)[0, 0], expected)
+
+
+class Oracle(nn.Module):
+    """Features, or attention alone, that single out a mask whatever the image shows."""
+
+    def __init__(self, mask, by_attention=False):
+        super().__init__()
+        self.mask, self.by_attention = nn.Buffer(mask[None].float()), by_attention
+
+    def forward(self, images):
+        grid = torch.cat([self.mask, 1 - self.mask], 1)
+        return (torch.ones_like(grid), self.mask) if self.by_attention else grid
+
+
+def test_features_decide_which_object_is_salient(device):
+    left, right = (0.5, 0.35, 0.2), (0.5, 1.0, 0.2)
+    image = drawn(discs(120, 160, left, right), RED, GREEN).to(device)
+    for place in left, right:
+        mask = discs(120, 160, place)
+        assert overlap(torchsal.ObjectSaliency(features=Oracle(mask))(image), mask) > 0.85
+
+
+@pytest.mark.parametrize("by_attention", [False, True])
+def test_features_and_attention_draw_the_gaze(by_attention, device):
+    mask = discs(24, 32, (0.3, 1.0, 0.12))
+    detector = torchsal.GazeSaliency(False, features=Oracle(mask, by_attention))
+    assert mask.flatten()[detector(random(3, 24, 32).to(device)).argmax().item()]
+
+
+@pytest.mark.parametrize("kind", BOTH)
+def test_features_are_a_frozen_copy_that_passes_gradients(kind, device):
+    module = nn.Sequential(nn.Conv2d(3, 8, 4, 4), nn.BatchNorm2d(8), nn.Dropout())
+    detector, images = kind(features=module), photographs(40, 48)[:2].to(device)
+    expected = detector(images)
+    nn.init.zeros_(module[0].weight)
+    parent = nn.Sequential(detector).train().half()
+    maps = parent(images.requires_grad_())
+    torch.testing.assert_close(maps, expected, atol=2e-3, rtol=0)
+    assert not parent.state_dict()
+    assert module.training
+    assert module[0].weight.requires_grad
+    maps.square().sum().backward()
+    assert images.grad.isfinite().all()
+    assert images.grad.any()
+    assert module[0].weight.grad is None
+
+
+@pytest.mark.parametrize("kind", BOTH)
+@pytest.mark.parametrize("size", [(1, 1), (1, 9), (700, 900)])
+def test_feature_grids_of_any_size(kind, size):
+    maps = kind(features=nn.Upsample(size))(photograph("coffee", 40, 48))
+    assert (maps.min(), maps.max()) == (0, 1)
+
+
+class Returns(nn.Module):
+    def __init__(self, output):
+        super().__init__()
+        self.output = output
+
+    def forward(self, images):
+        return self.output
+
+
+@pytest.mark.parametrize(
+    ("output", "message"),
+    [
+        (torch.ones(1, 10), r"a \(B, C, h, w\) grid for B = 1 images, got \(1, 10\)"),
+        (torch.ones(2, 4, 3, 3), "for B = 1 images"),
+        ({"out": torch.ones(1, 4, 3, 3)}, "got dict"),
+        ((torch.ones(1, 4, 3, 3), torch.ones(1, 1, 2, 2)), r"attention of shape \(1, 1, 2, 2\)"),
+    ],
+)
+def test_wrong_features_are_named(output, message):
+    with pytest.raises(ValueError, match=message):
+        torchsal.GazeSaliency(features=Returns(output))(random(3, 8, 8))
+
+
+def test_features_must_be_a_module():
+    with pytest.raises(TypeError, match="features must be a torch"):
+        torchsal.ObjectSaliency(features="resnet18")

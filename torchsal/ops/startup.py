@@ -1,0 +1,20 @@
+"""What a device needs before threads may share it."""
+
+import threading
+
+import torch
+from torch import Tensor
+
+_LOCK = threading.Lock()
+_loaded: set[str] = set()
+
+
+def load_linalg(like: Tensor) -> None:
+    """Make the first `torch.linalg` call on a GPU from one thread alone.
+
+    That call loads a library, and raises in a thread that joins it (PyTorch issue 90613).
+    """
+    if like.is_cuda and like.device.type not in _loaded:
+        with _LOCK:
+            torch.linalg.cholesky_ex(like.new_ones(1, 1, dtype=torch.float32))
+            _loaded.add(like.device.type)
