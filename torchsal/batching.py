@@ -18,7 +18,7 @@ Result = TypeVar("Result")
 Shape = tuple[int, ...]
 
 #: What the images in flight may take together. One that needs more goes alone.
-BUDGET_BYTES = 2**30
+BUDGET_BYTES = 1_500_000_000
 
 _MEGAPIXEL = 2**20
 _MOST_PIXELS = 16 * _MEGAPIXEL  # in a batch

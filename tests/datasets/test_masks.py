@@ -142,8 +142,15 @@ def test_a_named_set_keeps_its_published_rule(tmp_path):
     np.testing.assert_array_equal(second[0], blob())
 
 
-@pytest.mark.parametrize("name", ["pascal-s", "people", "fashion", "duts-tr"])
-def test_real_graded_sets_are_read_above_128(data_root, name):
-    dataset = datasets.Folder(data_root / name)
-    for path in dataset.masks:
-        assert np.array_equal(dataset.reader(path)[0], np.asarray(Image.open(path)) > 128)
+def test_colour_left_on_a_masks_edge_is_no_label(tmp_path):
+    pixels = np.dstack([blob().astype(np.uint8) * 255] * 3)
+    pixels[ndimage.binary_dilation(blob()) & ~blob()] = (90, 40, 20)
+    np.testing.assert_array_equal(datasets.read_mask(save(tmp_path / "x.bmp", pixels))[0], blob())
+
+
+@pytest.mark.parametrize("name", ["asd", "pascal-s", "people", "fashion", "duts-tr"])
+def test_real_graded_sets_are_read_above_128_even_unnamed(data_root, name):
+    files = sorted((data_root / name).glob("*masks/*"))
+    reader = datasets.masks.MaskReader.of(files)
+    for path in files:
+        assert np.array_equal(reader(path)[0], np.asarray(Image.open(path).convert("L")) > 128)

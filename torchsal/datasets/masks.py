@@ -14,7 +14,7 @@ from torch import Tensor
 
 from torchsal.datasets.maps import to_grey
 from torchsal.io import decode, deep
-from torchsal.metrics.labels import MaskRule, Reading, Survey, mask_levels
+from torchsal.metrics.labels import MaskRule, Reading, Survey, inner, mask_levels
 
 Color = tuple[int, ...]
 
@@ -50,7 +50,7 @@ class MaskReader:
         has_colors = has_black = is_varied = False
         for path in files[:: -(-len(files) // _MOST_SURVEYED)]:
             with suppress(OSError, ValueError):  # It is reported when its turn comes.
-                planes = _read(path)
+                planes = _planes(_read(path))
                 if len(planes) == 1:
                     survey.add(planes)
                 has_colors |= len(planes) == 3
@@ -64,7 +64,12 @@ class MaskReader:
         return cls(survey.rule(), _BLACK if on_black else usual)
 
     def __call__(self, path: str | os.PathLike[str]) -> Tensor:
-        planes = _read(path)
+        picture = _read(path)
+        if self == MaskReader():
+            grey = np.asarray(picture.convert("L"))[None]
+            if (found := grey > self.rule.above).any():
+                return torch.from_numpy(found)
+        planes = _planes(picture)
         if len(planes) == 1 and self.ground in (None, _BLACK):
             return self.rule(planes)
         return _labelled(planes.expand(3, -1, -1), self.ground or _BLACK)
@@ -76,20 +81,28 @@ class MaskReader:
         return colors if self.ground != _BLACK else f"{colors}; grey files as {self.rule}"
 
 
-def _read(path: str | os.PathLike[str]) -> Tensor:
-    """Upright uint8 `(1, H, W)` `mask_levels`, or `(3, H, W)` colours if it has any."""
+def _read(path: str | os.PathLike[str]) -> Image.Image:
+    """Upright, as `mask_levels` in mode L, or as colours in mode RGB."""
     with decode.opened(path) as file:
         source = decode.load(file)
         if isinstance(source, deep.Samples):
-            picture = _from_samples(source)
-        else:
-            picture = _without_alpha(_with_void(source))
-        values = np.atleast_3d(np.array(decode.upright(picture, source)))
-    planes = torch.from_numpy(values).permute(2, 0, 1).contiguous()
-    if len(planes) == 1 or (planes.amax(0) - planes.amin(0)).max() >= _CHROMA:
+            return decode.upright(_from_samples(source), source)
+        return decode.upright(_without_alpha(_with_void(source)), source)
+
+
+def _planes(picture: Image.Image) -> Tensor:
+    """`(3, H, W)` if a mask's labels are colours, or else its `(1, H, W)` levels."""
+    planes = torch.from_numpy(np.stack([np.asarray(band) for band in picture.split()]))
+    if len(planes) == 1:
         return planes
+    darkest, brightest = planes.amin(0, keepdim=True), planes.amax(0, keepdim=True)
+    if (tinted := brightest - darkest >= _CHROMA).any():
+        # A mask that was drawn over its photograph keeps some of that along its edges.
+        drawn = min((brightest >= _CHROMA).sum(), (darkest <= 255 - _CHROMA).sum())
+        if 2 * tinted.sum() > drawn or 50 * (tinted & inner(tinted)).sum() > drawn:
+            return planes
     # An id in the low bits of one channel must not round to the ground.
-    return torch.maximum(to_grey(planes), planes.amax(0).clamp(max=1))
+    return torch.maximum(to_grey(planes), brightest.clamp_(max=1))
 
 
 def _from_samples(samples: deep.Samples) -> Image.Image:

@@ -98,7 +98,10 @@ class Experiment:
 
     def images(self, samples: Sequence[Sample]) -> Tensor:
         """Samples of one size as the methods get them: float `(B, 3, H, W)` on the device."""
-        return torch.stack([_as_float(sample.image.to(self.device)) for sample in samples])
+        images = [sample.image for sample in samples]
+        if len({image.dtype for image in images}) > 1:
+            images = list(map(_as_float, images))
+        return _as_float(torch.stack(images).to(self.device))
 
     @torch.no_grad()
     def maps(self, label: str, samples: Sequence[Sample], images: Tensor) -> Tensor:
@@ -176,4 +179,4 @@ def add_noise(image: Tensor, sigma: float, name: str) -> Tensor:
 
 
 def _as_float(values: Tensor) -> Tensor:
-    return values / 255 if values.dtype == torch.uint8 else values
+    return values.float().div_(255) if values.dtype == torch.uint8 else values

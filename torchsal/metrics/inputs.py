@@ -77,6 +77,8 @@ def to_levels(maps: Tensor) -> Tensor:
         return to_bytes(maps)
     maps = maps.to(torch.promote_types(maps.dtype, torch.float32))
     low, high = extremes(maps).split(1, -1)
+    if maps.is_cpu and low.eq(0).all() and high.eq(1).all():  # As every detector's maps are.
+        return to_bytes(maps)
     rounding = (255 * maps).add_(0.5).frac_().sub_(0.5).abs_().amax((-2, -1), keepdim=True)
     fits = (rounding < 1e-3) & (low >= 0) & (high <= 1) & (255 * (high - low) > 0.5)
     stays = fits | (high == low)

@@ -41,8 +41,8 @@ class MaskRule:
         # Any set may hold a mask of zeros and ones. Specks of 1 are noise.
         ones = levels.amax((-2, -1), keepdim=True) == 1
         if self.above and ones.any():
-            inner, area = ((x * levels).sum((-2, -1), keepdim=True) for x in (_inner(levels), 1))
-            found |= ones & (inner >= _SOLID * area) & (levels == 1)
+            solid, area = ((x * levels).sum((-2, -1), keepdim=True) for x in (inner(levels), 1))
+            found |= ones & (solid >= _SOLID * area) & (levels == 1)
         return found
 
     def __str__(self) -> str:
@@ -69,14 +69,14 @@ class Survey:
     def add(self, levels: Tensor) -> None:
         """Take note of `(..., H, W)` `mask_levels`."""
         for mask in levels.reshape(-1, *levels.shape[-2:]):
-            pixels = inner = histograms(mask.flatten(), 256).cpu().numpy()
+            pixels = solid = histograms(mask.flatten(), 256).cpu().numpy()
             if pixels[1:255].any():
-                inner = histograms((mask * _inner(mask)).flatten(), 256).cpu().numpy()
+                solid = histograms((mask * inner(mask)).flatten(), 256).cpu().numpy()
                 self._mixed |= bool(pixels[1 : _MIDDLE + 1].any() & pixels[_MIDDLE + 1 :].any())
                 if pixels[0]:
                     self._contacts += _contacts(mask)
             self._pixels += pixels
-            self._inner += inner
+            self._inner += solid
 
     def read(self, masks: Tensor) -> Tensor:
         """Take note of `(..., H, W)` masks of any dtype, and return them as bool."""
@@ -152,14 +152,14 @@ def mask_levels(masks: Tensor) -> Tensor:
     return levels.clamp_(0, 255).byte()
 
 
-def _inner(levels: Tensor) -> Tensor:
+def inner(levels: Tensor) -> Tensor:
     """Where a pixel equals all its four neighbours that the image has."""
-    inner = torch.ones_like(levels, dtype=torch.bool)
-    for mask, view in (levels, inner), (levels.mT, inner.mT):
+    equal = torch.ones_like(levels, dtype=torch.bool)
+    for mask, view in (levels, equal), (levels.mT, equal.mT):
         same = mask[..., 1:] == mask[..., :-1]
         view[..., 1:] &= same
         view[..., :-1] &= same
-    return inner
+    return equal
 
 
 def _contacts(mask: Tensor) -> np.ndarray:

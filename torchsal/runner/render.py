@@ -8,8 +8,10 @@ import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
+from torch.nn import functional as F
 
 import torchsal
+from torchsal.ops.dispatch import block_length
 from torchsal.ops.maps import to_bytes
 from torchsal.ops.windows import best_windows, largest_window
 
@@ -43,16 +45,17 @@ class GreyMap(Renderer):
 class Overlay(Renderer):
     """The map in heat colours, over the image."""
 
-    bytes_a_pixel = 24
+    bytes_a_pixel = 20
     opacity: float = 0.65
 
     def __call__(self, image: Tensor, saliency: Tensor) -> Image.Image:
-        levels = to_bytes(saliency)[0].int()
-        planes = [
-            plane.float().lerp_(colours[levels], self.opacity).round_().byte()
-            for plane, colours in zip(to_bytes(image), _heat_colours(), strict=True)
-        ]
-        return to_picture(torch.stack(planes))
+        blend = torch.empty_like(image, dtype=torch.uint8)
+        rows = block_length(3 * image.shape[2], image)
+        strips = (planes.split(rows, 1) for planes in (blend, image, saliency))
+        for out, part, levels in zip(*strips, strict=True):
+            heat = F.embedding(to_bytes(levels[0]).int(), _heat_colours()).permute(2, 0, 1)
+            out.copy_(to_bytes(part).float().lerp_(heat, self.opacity).round_())
+        return to_picture(blend)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,7 +67,7 @@ class Mask(Renderer):
 
     @property
     def bytes_a_pixel(self) -> int:  # type: ignore[override]
-        return 200 if self.method == "mean-shift" else 28
+        return 200 if self.method == "mean-shift" else 20
 
     def __call__(self, image: Tensor, saliency: Tensor) -> Image.Image:
         found = torchsal.segment.METHODS[self.method](saliency, image[:3])
@@ -76,7 +79,7 @@ class Cutout(Renderer):
     """The image, with the map as alpha. Nothing of what is clear stays in the colours."""
 
     uses_alpha = True
-    bytes_a_pixel = 24
+    bytes_a_pixel = 20
 
     def __call__(self, image: Tensor, saliency: Tensor) -> Image.Image:
         alpha = to_bytes(saliency)
@@ -91,7 +94,7 @@ class Crop(Renderer):
     """The most salient of the largest windows of `aspect` (width / height)."""
 
     uses_alpha = True
-    bytes_a_pixel = 24
+    bytes_a_pixel = 20
     aspect: float
 
     def __call__(self, image: Tensor, saliency: Tensor) -> Image.Image:
@@ -108,7 +111,7 @@ def to_picture(pixels: Tensor) -> Image.Image:
 
 @functools.cache
 def _heat_colours() -> Tensor:
-    """(3, 256)."""
+    """(256, 3)."""
     from matplotlib import colormaps  # Slow to import, and only overlays need it.
 
-    return torch.tensor(colormaps["inferno"](np.arange(256))[:, :3].T * 255).float().contiguous()
+    return torch.tensor(colormaps["inferno"](np.arange(256))[:, :3] * 255).float()

@@ -1,9 +1,12 @@
 """Mean-shift segmentation: filter, join pixels with like modes, absorb the small regions."""
 
+import functools
+
 import numpy as np
 import torch
 from torch import Tensor
 
+from torchsal.batching import prefetch
 from torchsal.detectors import settings
 from torchsal.detectors.inputs import check_layout, check_values
 from torchsal.ops.color import rgb_to_lab
@@ -38,10 +41,16 @@ def mean_shift_regions(
     # Both stages loop until the data says stop, and a GPU would wait for the host at each round.
     batch = images.detach().cpu().reshape(-1, *images.shape[-3:]).expand(-1, 3, -1, -1)
     regions = torch.empty_like(batch[:, 0], dtype=torch.int64)
-    for image, labels in zip(batch, regions, strict=True):
+
+    def climb(image: Tensor) -> np.ndarray:
         lab = rgb_to_lab(_unit_range(image))
-        modes = mean_shift_filter(lab, spatial_radius, color_radius, _SETTLED, _MAX_STEPS)
-        labels.copy_(torch.from_numpy(_label(modes.numpy(), color_radius, min_area)))
+        return mean_shift_filter(lab, spatial_radius, color_radius, _SETTLED, _MAX_STEPS).numpy()
+
+    # Labelling takes one thread, so it goes on while the next images climb.
+    label = functools.partial(_label, color_radius=color_radius, min_area=min_area)
+    workers = min(torch.get_num_threads(), len(batch)) if len(batch) > 1 else 0
+    for out, labels in zip(regions, prefetch(label, map(climb, batch), workers), strict=True):
+        out.copy_(torch.from_numpy(labels))
     return regions.reshape(*images.shape[:-3], 1, *images.shape[-2:]).to(images.device)
 
 
