@@ -25,7 +25,7 @@ def hot_ops(images: Tensor) -> dict[str, tuple[partial[Tensor], float]]:
     """Each op's call on 400×300 images, and the operations that it needs."""
     planes, lab = rgb_to_ycbcr(images), rgb_to_lab(images)
     patches = centered_patches(planes, 10)
-    features = principal_features(patches, 4, whiten=True, backend="auto")
+    features = principal_features(patches, 4, whiten=True)
     places = grid_positions(30, 40, planes) / 40
     bands = lab.flatten(0, 1)
     rows, columns = sample_positions(298, 398, 300, 0, images.device).T

@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 import torch
 
+from torchsal.ops.backend import use_backend
+
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
 if "PYTEST_XDIST_WORKER" in os.environ:
@@ -45,3 +47,9 @@ def tiny_dino(monkeypatch):
         network = transformers.Dinov2Model(config).eval()
     monkeypatch.setattr("torchsal.detectors.dino._load", lambda model: network)
     return network
+
+
+@pytest.fixture(params=["auto", "torch"])
+def backend(request):
+    with use_backend(request.param):
+        yield request.param

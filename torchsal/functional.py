@@ -12,7 +12,8 @@ from torchsal.detectors.msnr import NonRedundancy
 from torchsal.detectors.mspca import MultiscalePCA
 from torchsal.ops import color, density, wavelets
 from torchsal.ops import maps as map_ops
-from torchsal.ops.dispatch import Backend, is_tracing
+from torchsal.ops.backend import Backend, current_backend, use_backend
+from torchsal.ops.dispatch import is_tracing
 from torchsal.postprocess import Blur, CenterPrior
 
 __all__ = [
@@ -180,12 +181,12 @@ def stretch(maps: Tensor) -> Tensor:
     return map_ops.stretch(check_planes("maps", maps))
 
 
-def rgb_to_lab(images: Tensor, *, backend: Backend = "auto") -> Tensor:
+def rgb_to_lab(images: Tensor, *, backend: Backend | None = None) -> Tensor:
     """CIELab under D65.
 
     Args:
         images: sRGB `(..., 3, H, W)` or grey `(..., 1, H, W)`, uint8 or float in [0, 1].
-        backend: As for `torchsal.Detector`.
+        backend: As for `torchsal.Detector`. By default the calling detector's, or else "auto".
 
     Returns:
         Float `(..., 3, H, W)`, with L in [0, 100].
@@ -198,21 +199,26 @@ def rgb_to_lab(images: Tensor, *, backend: Backend = "auto") -> Tensor:
         >>> rgb_to_lab(torch.ones(3, 1, 1)).round().abs().flatten().tolist()
         [100.0, 0.0, 0.0]
     """
-    return color.rgb_to_lab(_as_rgb(images), backend=_backend(backend))
+    with use_backend(_backend(backend)):
+        return color.rgb_to_lab(_as_rgb(images))
 
 
-def rgb_to_ycbcr(images: Tensor, *, backend: Backend = "auto") -> Tensor:
-    """Full-range BT.601. It takes and raises what `rgb_to_lab` does.
+def rgb_to_ycbcr(images: Tensor, *, backend: Backend | None = None) -> Tensor:
+    """Full-range BT.601, of the images that `rgb_to_lab` takes.
 
     Returns:
         Float `(..., 3, H, W)`: Y in [0, 1], and Cb and Cr in [-0.5, 0.5].
+
+    Raises:
+        TypeError, ValueError: As `rgb_to_lab`.
 
     Example:
         >>> red = torch.tensor([255, 0, 0], dtype=torch.uint8).view(3, 1, 1)
         >>> [round(value, 3) for value in rgb_to_ycbcr(red).flatten().tolist()]
         [0.299, -0.169, 0.5]
     """
-    return color.rgb_to_ycbcr(_as_rgb(images), backend=_backend(backend))
+    with use_backend(_backend(backend)):
+        return color.rgb_to_ycbcr(_as_rgb(images))
 
 
 def filter_bank(wavelet: str, levels: int, decimated: bool = False) -> tuple[wavelets.Level, ...]:
@@ -239,7 +245,7 @@ def wavelet_bands(
     bank: tuple[wavelets.Level, ...],
     bands: wavelets.Bands = "all",
     *,
-    backend: Backend = "auto",
+    backend: Backend | None = None,
 ) -> Iterator[Tensor]:
     """The sub-bands of `(..., H, W)` planes with mirrored borders, from the finest level on.
 
@@ -250,7 +256,7 @@ def wavelet_bands(
         planes: Of any real dtype and range.
         bank: From `filter_bank`.
         bands: "approximation", "detail" or "all".
-        backend: As for `torchsal.Detector`.
+        backend: As for `torchsal.Detector`. By default the calling detector's, or else "auto".
 
     Raises:
         TypeError: `planes` is not a real tensor, or `bank` is no filter bank.
@@ -263,9 +269,9 @@ def wavelet_bands(
     if not isinstance(bank, tuple | list) or not all(isinstance(x, wavelets.Level) for x in bank):
         raise TypeError(f"bank must come from filter_bank, got {bank!r}")
     bands = settings.choice("bands", bands, get_args(wavelets.Bands))
-    return wavelets.wavelet_bands(
-        check_planes("planes", planes), bank, bands, backend=_backend(backend)
-    )
+    planes = check_planes("planes", planes)
+    with use_backend(_backend(backend)):
+        return iter(list(wavelets.wavelet_bands(planes, bank, bands)))
 
 
 def sample_positions(
@@ -292,11 +298,13 @@ def _as_rgb(images: Tensor) -> Tensor:
     check_layout(images)
     if not is_tracing():
         check_values([images], None, None)
-    images = images / 255 if images.dtype == torch.uint8 else images
+    images = map_ops.to_floats(images)
     return images.expand(*images.shape[:-3], 3, -1, -1)
 
 
 def _backend(backend: Any) -> Backend:
+    if backend is None:
+        return current_backend()
     return settings.choice("backend", backend, get_args(Backend))
 
 

@@ -39,6 +39,10 @@ class Blur(_MapFilter):
     Args:
         sigma: A share of the longer side, at most 1.
 
+    Raises:
+        TypeError: In a call: the maps are not floats.
+        ValueError: `sigma` is not in (0, 1].
+
     Example:
         >>> Blur(0.04)(torch.rand(2, 1, 30, 40)).shape
         torch.Size([2, 1, 30, 40])
@@ -59,6 +63,10 @@ class CenterPrior(_MapFilter):
 
     Args:
         sigma: A share of each side.
+
+    Raises:
+        TypeError: In a call: the maps are not floats.
+        ValueError: `sigma` is not positive.
 
     Example:
         >>> int(CenterPrior()(torch.ones(1, 3, 3)).argmax())

@@ -3,6 +3,7 @@
 import copy
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import pytest
 import torch
@@ -13,6 +14,7 @@ from torch.utils.data import DataLoader
 import torchsal
 from tests.contract.test_tensors import assert_same
 from tests.pictures import drawings, photographs, random
+from torchsal import kernels
 
 
 @pytest.fixture
@@ -73,6 +75,11 @@ def test_exports_without_torchsal_ops(detector, images):
     assert_same(program.module()(images), detector(images), 5e-3)
 
 
+def test_a_strict_export_has_no_op_that_needs_this_process(images):
+    program = torch.export.export(torchsal.create("ft"), (images,), strict=True)
+    assert not [node for node in program.graph.nodes if str(node.target).startswith("torchsal")]
+
+
 @pytest.mark.needs("export")
 def test_cuda_path_mixes_no_devices_and_reads_no_values(name):
     detector = torchsal.create(name, check_range=False)
@@ -122,3 +129,14 @@ def test_dataloader_workers_after_use_in_the_parent(start, several_threads):
     expected = [dataset[index] for index in range(len(dataset))]
     loader = DataLoader(dataset, None, num_workers=2, multiprocessing_context=start, timeout=120)
     assert_same(list(loader), expected)
+
+
+def test_the_torch_backend_reaches_every_op_and_ends_with_the_call(name, images, monkeypatch):
+    monkeypatch.setattr(kernels, "load", load := mock.Mock(return_value=None))
+    detector = torchsal.create(name, backend="torch", max_size=40)
+    detector(images)
+    if "gradients" in detector.capabilities:
+        gradient(detector, images)
+    assert not load.called
+    torchsal.functional.rgb_to_lab(images)
+    assert load.called

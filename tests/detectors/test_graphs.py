@@ -42,10 +42,10 @@ def test_autograd_keeps_no_pair_matrix(name):
     ],
 )
 def test_compiled_training_keeps_the_kernels(name, hot_ops, device, monkeypatch):
-    chosen, select = set(), kernels.select
+    chosen, select = set(), kernels.load
 
-    def spy(definition, device_type):
-        if kernel := select(definition, device_type):
+    def spy(kernel_name, device_type, definition):
+        if kernel := select(kernel_name, device_type, definition):
             chosen.add(definition.__name__)
         return kernel
 
@@ -56,7 +56,7 @@ def test_compiled_training_keeps_the_kernels(name, hot_ops, device, monkeypatch)
 
     detector = torchsal.create(name).train()
     expected, expected_gradient = maps_and_gradient(detector)
-    monkeypatch.setattr(kernels, "select", spy)
+    monkeypatch.setattr(kernels, "load", spy)
     torch.compiler.reset()
     # Inductor takes most of a minute on a small CPU.
     backend = "inductor" if device.type == "cuda" else "aot_eager"

@@ -1,5 +1,7 @@
 """Arguments at awkward sizes for each op that has kernels, and how closely a kernel must agree."""
 
+from unittest import mock
+
 import torch
 
 from tests.pictures import drawings, noisy, photograph, random
@@ -7,24 +9,28 @@ from torchsal import kernels
 from torchsal.ops import (
     color,
     density,
+    distance,
     filters,
     graph,
     maps,
+    mean_shift,
     nearest,
     patches,
     pca,
     resample,
     superpixels,
 )
+from torchsal.ops.backend import use_backend
+from torchsal.ops.dispatch import BINDINGS
 from torchsal.ops.filters import Filter
 
 
 def _patches(image, size):
-    return patches.centered_patches(image[None], size, backend="torch"), 4
+    return patches.centered_patches(image[None], size), 4
 
 
 def _windows(image, window, count, sigma):
-    planes = color.rgb_to_lab(image, backend="torch")
+    planes = color.rgb_to_lab(image)
     windows = planes.unfold(1, window, 1).unfold(2, window, 1).flatten(1, 2).flatten(2)
     chosen = (random(count) * windows.shape[1]).long()
     return planes, windows[:, chosen], sigma
@@ -65,6 +71,10 @@ def _links(grid, radius, leak):
 def _matrix_and_weights(count):
     areas = random(2, 1, count, seed=2)
     return random(2, count, count), random(2, 1, count, seed=1), areas / areas.mean(2, keepdim=True)
+
+
+def _is_float(value):
+    return torch.is_tensor(value) and value.is_floating_point()
 
 
 def _small():
@@ -128,6 +138,12 @@ CASES = {
 }
 
 CPU_CASES = {
+    "distance": (distance.distance_transform, lambda: (random(2, 19, 23) > 0.95,), 1e-6),
+    "mean-shift": (
+        mean_shift.mean_shift_filter,
+        lambda: (100 * drawings(21, 30)["tiles"] + random(3, 21, 30), 3, 10.0, 1e-6, 100),
+        2e-3,
+    ),
     "pool-large": (superpixels.pool, lambda: _superpixels(3, 96, 16), 1e-5),
     "pool-one-pixel": (superpixels.pool, lambda: _superpixels(4, 1, 1), 1e-5),
     "superpixel-paint-large": (superpixels.paint, lambda: _painted(91, 13), 1e-5),
@@ -161,16 +177,23 @@ CPU_CASES = {
 }
 
 
-def kernel(name, device_type):
-    return kernels.select((CASES | CPU_CASES)[name][0].__wrapped__, device_type)
-
-
-def check(name, kernel, device):
-    """Compare a kernel with the torch op that defines it, in float64."""
+def check(name, device, kernels_of=None):
+    """Compare an op's kernel with its definition in float64. The op itself has to call it."""
     op, make_arguments, tolerance = (CASES | CPU_CASES)[name]
-    arguments = make_arguments()
-    expected = op(*(x.double() if torch.is_tensor(x) else x for x in arguments), backend="torch")
-    actual = kernel(*(x.to(device) if torch.is_tensor(x) else x for x in arguments))
+    definition, names = BINDINGS[op]
+    kind, results = kernels_of or torch.device(device).type, []
+    kernel = kernels.resolve(names[kind], kind)
+
+    def watched(*arguments):
+        results.append(kernel(*arguments))
+        return results[-1]
+
+    with use_backend("torch"):
+        arguments = make_arguments()
+        expected = definition(*(x.double() if _is_float(x) else x for x in arguments))
+    with mock.patch.object(kernels, "load", return_value=watched) as load:
+        actual = op(*(x.to(device) if torch.is_tensor(x) else x for x in arguments))
+    assert load.call_args.args[2] is definition and actual is results[0], "the kernel did not run"
     several = isinstance(expected, tuple)
     for got, wanted in zip(actual, expected, strict=True) if several else [(actual, expected)]:
         got = got.cpu().to(wanted.dtype)

@@ -1,28 +1,49 @@
 """Each kernel against the torch op that defines it, on the devices that this machine has."""
 
+import importlib
+import pkgutil
+import re
+from pathlib import Path
+
 import pytest
 import torch
 
 import torchsal
 from tests.kernels.cases import CASES, CPU_CASES, check
 from tests.pictures import noisy, photographs, random
-from torchsal import kernels
+from torchsal import kernels, ops
 from torchsal.io import read_image
 from torchsal.ops import density
+from torchsal.ops.dispatch import BINDINGS
 
 PAPERS = [("mspca", {}), ("mspca", {"num_components": 11}), ("msnr", {})]
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_kernel_agrees_with_its_definition(name, device, several_threads):
-    kernel = kernels.select(CASES[name][0].__wrapped__, device.type)
-    assert kernel is not None
-    check(name, kernel, device)
+    check(name, device)
 
 
 @pytest.mark.parametrize("name", CPU_CASES)
 def test_cpu_only_kernel_agrees_with_its_definition(name):
-    check(name, kernels.select(CPU_CASES[name][0].__wrapped__, "cpu"), "cpu")
+    check(name, "cpu")
+
+
+def test_every_declared_kernel_has_a_case_and_every_kernel_is_declared():
+    for module in pkgutil.iter_modules(ops.__path__):
+        importlib.import_module(f"torchsal.ops.{module.name}")
+    for kind, cases in {"cpu": CASES | CPU_CASES, "cuda": CASES}.items():
+        declared = {op: names[kind] for op, (_, names) in BINDINGS.items() if kind in names}
+        assert declared.keys() == {op for op, _, _ in cases.values()}
+        folder = Path(kernels.__file__).with_name(kind)
+        written = {
+            f"{module}:{function}"
+            for module in {name.partition(":")[0] for name in declared.values()}
+            for function in re.findall(
+                r"^def ([a-z]\w*)", (folder / f"{module}.py").read_text("utf-8"), re.M
+            )
+        }
+        assert written == set(declared.values())
 
 
 @pytest.mark.parametrize("name", ["mspca", "msnr"])
@@ -39,7 +60,7 @@ def test_rarity_uses_every_sample_where_landmarks_would_not_do(device):
     planes = random(1, 30, 30)
     samples = planes.unfold(1, 3, 1).unfold(2, 3, 1).reshape(1, -1, 9)[:, :400]
     actual = density.rarity(planes.to(device), samples.to(device), 0.4).cpu()
-    expected = density.rarity(planes, samples, 0.4, backend="torch")
+    expected = BINDINGS[density.rarity].definition(planes, samples, 0.4)
     torch.testing.assert_close(actual, expected, rtol=0, atol=1e-5)
 
 

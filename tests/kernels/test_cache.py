@@ -77,7 +77,7 @@ from tests.kernels import cases, test_cache
 with pytest.raises(IndexError):
     test_cache.jit(test_cache.past_the_end)(numpy.zeros(3))
 for name in cases.CASES | cases.CPU_CASES:
-    cases.check(name, cases.kernel(name, "cpu"), "cpu")
+    cases.check(name, "cpu")
 for size in (1, 1), (2, 9), (31, 33), (3, 200):
     image = torch.rand(3, *size)
     torchsal.metrics.weighted_f(image[:1], image[:1] > 0.5)

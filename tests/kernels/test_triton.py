@@ -4,13 +4,13 @@ import subprocess
 import sys
 import warnings
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import torch
 
 from tests.kernels.cases import CASES
 from torchsal import kernels
-from torchsal.ops import color, maps
 
 pytest.importorskip("triton")
 
@@ -26,7 +26,7 @@ def test_kernels_agree_in_the_interpreter():
     assert run("interpret").count("agrees") == len(CASES)
 
 
-@pytest.mark.parametrize("capability", ["80", "90"])
+@pytest.mark.parametrize("capability", ["75", "90"])
 def test_kernels_compile(capability):
     assert run(capability).count("builds") >= len({op for op, _, _ in CASES.values()})
 
@@ -42,10 +42,20 @@ def disagrees(images, *arguments):
 @pytest.mark.parametrize("faulty", [cannot_build, disagrees])
 def test_faulty_kernels_give_way_to_torch_with_one_warning(faulty, monkeypatch):
     monkeypatch.setattr(kernels, "_failures", [])
-    monkeypatch.setattr("torchsal.kernels.cuda.color.lab", faulty)
-    monkeypatch.setattr("torchsal.kernels.cuda.maps.excess_sum", faulty)
+    monkeypatch.setattr(kernels, "resolve", lambda *_: faulty)
+    monkeypatch.setattr(kernels, "trial_arguments", lambda *_: (torch.rand(1, 3, 4, 4),))
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
-        for op, module in (color.lab, "color"), (maps.excess_sum, "maps"):
-            assert kernels._tried(op.__wrapped__, f"torchsal.kernels.cuda.{module}", "cpu") is None
+        assert [kernels.tried(name, torch.sqrt, "cpu") for name in "ab"] == [None, None]
     assert ["plain torch takes over" in str(warning.message) for warning in caught] == [True]
+
+
+def test_a_kernel_is_not_given_up_for_want_of_memory(monkeypatch):
+    kernel = mock.Mock(
+        side_effect=[RuntimeError("Triton Error [CUDA]: out of memory"), torch.ones(1)]
+    )
+    monkeypatch.setattr(kernels, "resolve", lambda *_: kernel)
+    monkeypatch.setattr(kernels, "trial_arguments", lambda *_: (torch.ones(1),))
+    with pytest.raises(RuntimeError):
+        kernels.tried("a", torch.sqrt, "cpu")
+    assert kernels.tried("a", torch.sqrt, "cpu") is kernel

@@ -1,25 +1,22 @@
 """Checks of the Triton kernels that need no GPU. Each needs a process of its own.
 
-python -m tests.kernels.without_gpu interpret | 80 | 90
+python -m tests.kernels.without_gpu interpret | 75 | 90
 """
 
-import importlib
 import os
 import sys
 from unittest import mock
 
 from tests.kernels.cases import CASES, check
-
-
-def triton_module(op):
-    return importlib.import_module(f"torchsal.kernels.cuda.{op.__module__.rpartition('.')[2]}")
+from torchsal import kernels
+from torchsal.ops.dispatch import BINDINGS
 
 
 def interpret():
     """Run every case on CPU tensors in Triton's interpreter."""
     os.environ["TRITON_INTERPRET"] = "1"
-    for name, (op, _, _) in CASES.items():
-        check(name, getattr(triton_module(op), op.__name__), "cpu")
+    for name in CASES:
+        check(name, "cpu", kernels_of="cuda")
         print(name, "agrees")
 
 
@@ -39,8 +36,8 @@ def build(capability):
 
     with mock.patch.object(triton.JITFunction, "run", compile_only):
         for op in dict.fromkeys(op for op, _, _ in CASES.values()):
-            module = triton_module(op)
-            getattr(module, op.__name__)(*module.TRIALS[op.__name__]("cpu"))
+            kernel = kernels.resolve(BINDINGS[op].kernels["cuda"], "cuda")
+            kernel(*kernels.trial_arguments(kernel, "cpu"))
 
 
 if __name__ == "__main__":

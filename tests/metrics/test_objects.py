@@ -157,12 +157,11 @@ def test_bad_maps_are_refused(maps, error, message):
         metrics.mae(maps, torch.zeros(1, 4, 4, dtype=torch.bool))
 
 
-@pytest.mark.parametrize("backend", ["auto", "torch"])
 @pytest.mark.parametrize("size", [(1, 1), (1, 13), (9, 1), (16, 32), (23, 41)])
 def test_distance_transform_matches_scipy_ties_included(size, backend, device):
     shares = np.array([0.005, 0.02, 0.1, 0.6, 0])[:, None, None]
     masks = np.random.default_rng(0).random((5, *size)) < shares
-    results = distance_transform(torch.from_numpy(masks).to(device), backend=backend)
+    results = distance_transform(torch.from_numpy(masks).to(device))
     for mask, distance, nearest in zip(masks, *(x.cpu() for x in results), strict=True):
         if not mask.any():
             assert distance.isinf().all()

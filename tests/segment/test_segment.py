@@ -61,10 +61,9 @@ def modes():
     return brute_force_modes(lab_of(photograph()))
 
 
-@pytest.mark.parametrize("backend", ["auto", "torch"])
 def test_modes_match_brute_force(modes, backend, device):
     lab = torch.from_numpy(lab_of(photograph())).permute(2, 0, 1).float().to(device)
-    actual = mean_shift_filter(lab, 7, 10.0, 0.01, 100, backend=backend)
+    actual = mean_shift_filter(lab, 7, 10.0, 0.01, 100)
     errors = np.abs(actual.permute(1, 2, 0).cpu().numpy() - modes).max(2)
     # A pixel on the very edge of a window may fall either way in float32.
     assert (errors < 1e-3).mean() > 0.99

@@ -1,10 +1,10 @@
 """`torchsal list`."""
 
-import inspect
-
 import click
 
 from torchsal.cli.startup import import_torch
+
+_CAPABILITIES = ("compile", "export", "flat", "gradients")
 
 
 @click.command("list")
@@ -18,11 +18,17 @@ def list_command() -> None:
     gradients  backward through the map
     """
     import_torch()
-    from torchsal.detectors.registry import DETECTORS
+    from torchsal.detectors.registry import find, list_detectors
 
-    width = max(map(len, DETECTORS))
-    every = sorted(frozenset().union(*(detector.capabilities for detector in DETECTORS.values())))
-    for name, detector in DETECTORS.items():
-        cells = (word if word in detector.capabilities else "-".ljust(len(word)) for word in every)
-        summary = (inspect.getdoc(detector) or "").partition("\n")[0]
-        click.echo(f"{name:{width}}  {' '.join(cells)}  {summary}")
+    names = list_detectors()
+    width = max(map(len, names))
+    for name in names:
+        try:
+            factory = find(name)
+        except Exception as error:  # One broken plug-in must not hide the rest.
+            click.echo(f"{name:{width}}  {error}")
+            continue
+        has = getattr(factory, "capabilities", ())
+        cells = (word if word in has else "-".ljust(len(word)) for word in _CAPABILITIES)
+        summary = (factory.__doc__ or "").strip().partition("\n")[0]
+        click.echo(f"{name:{width}}  {' '.join(cells)}  {summary}".rstrip())

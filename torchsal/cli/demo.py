@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from torchsal.cli.options import build_detector, choose_device, parse_methods
-from torchsal.cli.run import DEFAULT_METHOD, conclude
+from torchsal.cli.run import conclude
 from torchsal.cli.startup import import_torch
 
 _PHOTOGRAPHS = Path(__file__).parents[1] / "assets"
@@ -22,7 +22,7 @@ _PHOTOGRAPHS = Path(__file__).parents[1] / "assets"
     "-m",
     "--methods",
     multiple=True,
-    default=[DEFAULT_METHOD],
+    default=["object,gaze,mspca,msnr"],
     show_default=True,
     metavar="A,B",
     help="The detectors to show.",

@@ -36,7 +36,8 @@ BASELINE = "center"
     "--methods",
     multiple=True,
     metavar="A,B",
-    help=f"See `torchsal list`.  [default: {DEFAULT_METHODS}, unless there are --maps]",
+    help=f"See `torchsal list`; or package.module:Name.  "
+    f"[default: {DEFAULT_METHODS}, unless there are --maps]",
 )
 @click.option(
     "--maps",
@@ -102,8 +103,9 @@ def eval_command(
 
     from torchsal import datasets, distributed, evaluation
 
+    place = choose_device(device)
     chosen: dict[str, Any] = {
-        name: build_detector(name, settings[name], blur, center_prior) for name in names
+        name: build_detector(name, settings[name], blur, center_prior).to(place) for name in names
     }
     with distributed.process_group(), warnings.catch_warnings():
         warnings.showwarning = lambda message, *_: click.echo(f"warning: {message}", err=True)
@@ -121,7 +123,7 @@ def eval_command(
                 Subset(dataset, range(len(dataset))[:limit]),
                 noise=noise,
                 segment=not no_segment,
-                device=choose_device(device),
+                device=place,
                 batch_size=batch_size,
                 workers=workers,
                 sharded=distributed.world_size() > 1,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -104,16 +105,17 @@ def build_detector(
     import torch
 
     from torchsal.detectors.identity import keywords
-    from torchsal.detectors.registry import DETECTORS
+    from torchsal.detectors.registry import find
 
-    if method in DETECTORS:
-        known = keywords(DETECTORS[method])
-        if unknown := [key for key in settings if key not in known]:
-            choices = ", ".join(known)
-            raise click.UsageError(f"{method} has no setting {unknown[0]!r}; choose from {choices}")
+    if ":" in method and "" not in sys.path:
+        sys.path.append("")  # A file in the working folder is found, as under `python -m`.
     try:
+        known = keywords(find(method))
+        if unknown := [key for key in settings if known is not None and key not in known]:
+            choices = ", ".join(known or ["none"])
+            raise click.UsageError(f"{method} has no setting {unknown[0]!r}; choose from {choices}")
         detector = torchsal.create(method, **settings)
-        return torch.nn.Sequential(detector, *postprocessing(blur, center_prior))
+        return torch.nn.Sequential(detector, *postprocessing(blur, center_prior)).eval()
     except (TypeError, ValueError, ImportError, OSError) as error:
         raise click.UsageError(f"{method}: {error}" if settings else str(error)) from error
 

@@ -38,7 +38,13 @@ def _aspect(text: str) -> float:
 @click.command("run")
 @click.argument("source", metavar="IN", type=click.Path(exists=True, path_type=Path))
 @click.argument("folder", metavar="OUT", type=click.Path(file_okay=False, path_type=Path))
-@single("-m", "--method", default=DEFAULT_METHOD, show_default=True, help="See `torchsal list`.")
+@single(
+    "-m",
+    "--method",
+    default=DEFAULT_METHOD,
+    show_default=True,
+    help="See `torchsal list`; or package.module:Name.",
+)
 @single(
     "--write",
     "kind",

@@ -52,7 +52,19 @@ DATASETS: dict[str, type[SaliencyDataset]] = {
 
 
 def create(name: str, root: str | os.PathLike[str], **options: Any) -> SaliencyDataset:
-    """The dataset that `torchsal eval` knows as `name`, read from `root`."""
+    """The dataset that `torchsal eval` knows as `name`, read from `root`.
+
+    Args:
+        options: The class's keywords, such as `transform`.
+
+    Raises:
+        FileNotFoundError: `root` has no such layout.
+        ValueError: The name is unknown.
+
+    Example:
+        >>> len(create("ecssd", "data/ecssd"))
+        3
+    """
     if name.lower() not in DATASETS:
         raise ValueError(f"unknown dataset {name!r}; choose from {', '.join(DATASETS)}")
     return DATASETS[name.lower()](root, **options)

@@ -25,6 +25,15 @@ class SaliencyDataset(Dataset[tuple[Any, Any]]):
         images: Each image's file.
         names: Each image's name within the set, as reports show it.
         truth_files: The pictures that are ground truth, which are never taken for saved maps.
+
+    Raises:
+        FileNotFoundError: `root` has no such layout, or a file lacks its partner.
+        ValueError: Files clash; or, for an item, the ground truth has another size.
+
+    Example:
+        >>> dataset = torchsal.datasets.ECSSD("data/ecssd", transform=lambda image: image / 255)
+        >>> dataset.names[0], dataset[0][0].dtype
+        ('a.jpg', torch.float32)
     """
 
     layout: ClassVar[str]

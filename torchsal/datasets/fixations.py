@@ -14,7 +14,13 @@ from torchsal.io import find_images, is_output, read_image
 
 
 class Gaze(NamedTuple):
-    """Where people looked. Both fields are `(1, H, W)`."""
+    """Where people looked. Both fields are `(1, H, W)`.
+
+    Example:
+        >>> fixations, density = Toronto("data/toronto")[0][1]
+        >>> fixations.dtype, float(density.max())
+        (torch.uint8, 1.0)
+    """
 
     fixations: Tensor
     """The number of fixations on each pixel, uint8."""
@@ -23,7 +29,16 @@ class Gaze(NamedTuple):
 
 
 class FixationDataset(SaliencyDataset):
-    """Images with fixations."""
+    """Images with fixations. An item is a `(3, H, W)` image and its `Gaze`.
+
+    Raises:
+        FileNotFoundError: `root` has no such layout, or a file lacks its partner.
+        ValueError: Files clash; or, for an item, the ground truth has another size.
+
+    Example:
+        >>> int(Toronto("data/toronto").fixations(0).sum())
+        12
+    """
 
     def fixations(self, index: int) -> Tensor:
         """One image's `Gaze.fixations`, without reading the image."""
@@ -34,6 +49,17 @@ class Toronto(FixationDataset):
     """120 scenes seen by 20 people, of Bruce and Tsotsos, NIPS 2005.
 
     The density is the fixations blurred with a Gaussian whose sigma is `DENSITY_SIGMA` pixels.
+
+    `FixationDataset` describes the items, and `SaliencyDataset` the common arguments.
+
+    Raises:
+        FileNotFoundError: `root` has no such layout, or a file lacks its partner.
+        ValueError: Files clash; or, for an item, the ground truth has another size.
+
+    Example:
+        >>> image, gaze = Toronto("data/toronto")[0]
+        >>> image.shape, gaze.fixations.shape
+        (torch.Size([3, 48, 64]), torch.Size([1, 48, 64]))
     """
 
     layout = (
@@ -65,7 +91,19 @@ class Toronto(FixationDataset):
 
 
 class MIT1003(FixationDataset):
-    """1003 photographs seen by 15 people, of Judd et al., ICCV 2009, with their own densities."""
+    """1003 photographs seen by 15 people, of Judd et al., ICCV 2009, with their own densities.
+
+    `FixationDataset` describes the items, and `SaliencyDataset` the common arguments.
+
+    Raises:
+        FileNotFoundError: `root` has no such layout, or a file lacks its partner.
+        ValueError: Files clash; or, for an item, the ground truth has another size.
+
+    Example:
+        >>> image, gaze = MIT1003("data/mit1003")[0]
+        >>> image.shape, gaze.fixations.shape
+        (torch.Size([3, 48, 64]), torch.Size([1, 48, 64]))
+    """
 
     layout = "ALLSTIMULI/<stem>.jpeg, and ALLFIXATIONMAPS/<stem>_fixPts.jpg and <stem>_fixMap.jpg"
     publisher = "Judd et al. at MIT"

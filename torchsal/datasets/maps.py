@@ -17,6 +17,10 @@ def read_map(path: str | os.PathLike[str]) -> Tensor:
     Raises:
         ValueError: The file is in colour, as a heat map is.
         OSError: As `torchsal.io.read_image`.
+
+    Example:
+        >>> read_map("my-model/a.png").shape
+        torch.Size([1, 48, 64])
     """
     image = read_image(path, as_data=True)
     if image.is_floating_point():

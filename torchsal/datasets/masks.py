@@ -32,6 +32,10 @@ def read_mask(path: str | os.PathLike[str], masks: Reading = "auto") -> Tensor:
 
     Raises:
         OSError: As `torchsal.io.read_image`.
+
+    Example:
+        >>> int(read_mask("data/folder/masks/a.png").sum())
+        600
     """
     return MaskReader.of([Path(path)], masks)(path)
 

@@ -28,7 +28,19 @@ _MASK_FOLDERS = (
 
 
 class ObjectDataset(SaliencyDataset):
-    """Images with masks, paired by stem. `masks` holds each image's mask file."""
+    """Images with masks, paired by stem. An item is an image and its bool `(1, H, W)` mask.
+
+    Attributes:
+        masks: Each image's mask file.
+
+    Raises:
+        FileNotFoundError: `root` has no such layout, or a file lacks its partner.
+        ValueError: Files clash; or, for an item, the ground truth has another size.
+
+    Example:
+        >>> ECSSD("data/ecssd").masks[0].name
+        'a.png'
+    """
 
     image_folder: ClassVar[str]
     mask_folder: ClassVar[str]
@@ -101,6 +113,17 @@ class ASD(ObjectDataset):
     """1000 MSRA images with the masks of Achanta et al., CVPR 2009.
 
     The masks define the set, and their images may lie anywhere around them, among others.
+
+    `ObjectDataset` describes the items, and `SaliencyDataset` the common arguments.
+
+    Raises:
+        FileNotFoundError: `root` has no such layout, or a file lacks its partner.
+        ValueError: Files clash; or, for an item, the ground truth has another size.
+
+    Example:
+        >>> image, mask = ASD("data/asd")[0]
+        >>> image.shape, mask.shape, mask.dtype
+        (torch.Size([3, 48, 64]), torch.Size([1, 48, 64]), torch.bool)
     """
 
     layout = "binarymasks/<stem>.bmp, and <stem>.jpg in any folders beside it"
@@ -125,7 +148,19 @@ class ASD(ObjectDataset):
 
 
 class MSRAB(ObjectDataset):
-    """5000 images of Liu et al., CVPR 2007, with the masks of Jiang et al., CVPR 2013."""
+    """5000 images of Liu et al., CVPR 2007, with the masks of Jiang et al., CVPR 2013.
+
+    `ObjectDataset` describes the items, and `SaliencyDataset` the common arguments.
+
+    Raises:
+        FileNotFoundError: `root` has no such layout, or a file lacks its partner.
+        ValueError: Files clash; or, for an item, the ground truth has another size.
+
+    Example:
+        >>> image, mask = MSRAB("data/msra-b")[0]
+        >>> image.shape, mask.shape, mask.dtype
+        (torch.Size([3, 48, 64]), torch.Size([1, 48, 64]), torch.bool)
+    """
 
     layout = "MSRA-B/<stem>.jpg and <stem>.png, side by side or in image/ and annotation/"
     publisher = "Liu et al. at Microsoft Research Asia (images) and Jiang et al. (masks)"
@@ -135,7 +170,19 @@ class MSRAB(ObjectDataset):
 
 
 class MSRA10K(ObjectDataset):
-    """10,000 MSRA images with the masks of Cheng et al., TPAMI 2015."""
+    """10,000 MSRA images with the masks of Cheng et al., TPAMI 2015.
+
+    `ObjectDataset` describes the items, and `SaliencyDataset` the common arguments.
+
+    Raises:
+        FileNotFoundError: `root` has no such layout, or a file lacks its partner.
+        ValueError: Files clash; or, for an item, the ground truth has another size.
+
+    Example:
+        >>> image, mask = MSRA10K("data/msra10k")[0]
+        >>> image.shape, mask.shape, mask.dtype
+        (torch.Size([3, 48, 64]), torch.Size([1, 48, 64]), torch.bool)
+    """
 
     layout = "MSRA10K_Imgs_GT/Imgs/<id>.jpg and <id>.png"
     publisher = "Cheng et al. at Nankai University"
@@ -145,7 +192,19 @@ class MSRA10K(ObjectDataset):
 
 
 class ECSSD(ObjectDataset):
-    """1000 complex scenes of Yan et al., CVPR 2013."""
+    """1000 complex scenes of Yan et al., CVPR 2013.
+
+    `ObjectDataset` describes the items, and `SaliencyDataset` the common arguments.
+
+    Raises:
+        FileNotFoundError: `root` has no such layout, or a file lacks its partner.
+        ValueError: Files clash; or, for an item, the ground truth has another size.
+
+    Example:
+        >>> image, mask = ECSSD("data/ecssd")[0]
+        >>> image.shape, mask.shape, mask.dtype
+        (torch.Size([3, 48, 64]), torch.Size([1, 48, 64]), torch.bool)
+    """
 
     layout = "images/<id>.jpg and ground_truth_mask/<id>.png"
     publisher = "Yan et al. at the Chinese University of Hong Kong"
@@ -153,7 +212,19 @@ class ECSSD(ObjectDataset):
 
 
 class DUTS(ObjectDataset):
-    """The test set of Wang et al., CVPR 2017."""
+    """The test set of Wang et al., CVPR 2017.
+
+    `ObjectDataset` describes the items, and `SaliencyDataset` the common arguments.
+
+    Raises:
+        FileNotFoundError: `root` has no such layout, or a file lacks its partner.
+        ValueError: Files clash; or, for an item, the ground truth has another size.
+
+    Example:
+        >>> image, mask = DUTS("data/duts")[0]
+        >>> image.shape, mask.shape, mask.dtype
+        (torch.Size([3, 48, 64]), torch.Size([1, 48, 64]), torch.bool)
+    """
 
     layout = "DUTS-TE/DUTS-TE-Image/<stem>.jpg and DUTS-TE/DUTS-TE-Mask/<stem>.png"
     publisher = "Wang et al. at Dalian University of Technology"
@@ -178,7 +249,19 @@ class DUTS(ObjectDataset):
 
 
 class DUTOMRON(ObjectDataset):
-    """The set of Yang et al., CVPR 2013."""
+    """The set of Yang et al., CVPR 2013.
+
+    `ObjectDataset` describes the items, and `SaliencyDataset` the common arguments.
+
+    Raises:
+        FileNotFoundError: `root` has no such layout, or a file lacks its partner.
+        ValueError: Files clash; or, for an item, the ground truth has another size.
+
+    Example:
+        >>> image, mask = DUTOMRON("data/dut-omron")[0]
+        >>> image.shape, mask.shape, mask.dtype
+        (torch.Size([3, 48, 64]), torch.Size([1, 48, 64]), torch.bool)
+    """
 
     layout = "DUT-OMRON-image/<stem>.jpg and pixelwiseGT-new-PNG/<stem>.png"
     publisher = "Yang et al. at Dalian University of Technology"
@@ -188,9 +271,20 @@ class DUTOMRON(ObjectDataset):
 class Folder(ObjectDataset):
     """Any images with masks: two parallel trees, or JPEGs beside their masks.
 
+    `ObjectDataset` describes the items, and `SaliencyDataset` the common arguments.
+
     Args:
         masks: "graded" takes levels above 128, and "labels" every value but the background. By
             default the set's own masks decide.
+
+    Raises:
+        FileNotFoundError: `root` has no such layout, or a file lacks its partner.
+        ValueError: Files clash; or, for an item, the ground truth has another size.
+
+    Example:
+        >>> image, mask = Folder("data/folder")[0]
+        >>> image.shape, mask.shape, mask.dtype
+        (torch.Size([3, 48, 64]), torch.Size([1, 48, 64]), torch.bool)
     """
 
     layout = "images/<path>.<ext> and masks/<path>.<ext>, or <stem>.jpg beside <stem>.png"

@@ -1,22 +1,23 @@
 """The contract that every detector keeps."""
 
-import math
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any, ClassVar, TypedDict, get_args, overload
 
 import torch
 from torch import Tensor, nn
 
-from torchsal.detectors import settings, whole
+from torchsal.detectors import chunks, compiled, settings
 from torchsal.detectors.inputs import (
     check_layout,
+    check_scores,
     check_values,
     has_features,
     map_shape,
     new_maps,
-    to_levels,
+    undo_normalization,
 )
-from torchsal.ops.dispatch import Backend, is_tracing
+from torchsal.ops.backend import Backend, use_backend
+from torchsal.ops.dispatch import is_tracing, needs_gradient
 from torchsal.ops.maps import stretch
 from torchsal.ops.resample import fit, resize
 from torchsal.ops.startup import load_linalg
@@ -45,6 +46,17 @@ class Detector(nn.Module):
         normalize: Stretch each map to [0, 1]. `False` returns the method's own scores.
         check_range: Refuse floats that cannot be an image in [0, 1]. Waits for the device.
         backend: "auto" uses the Numba and Triton kernels; "torch" uses plain torch only.
+
+    Raises:
+        TypeError: In a call: the images are not tensors of such a dtype.
+        ValueError: A setting is bad; or in a call, the images have another layout or range.
+
+    Example:
+        >>> class Redness(Detector):
+        ...     def score(self, images):
+        ...         return images[:, :1] - images[:, 1:2]
+        >>> Redness(max_size=64)(torch.rand(2, 3, 120, 160)).shape
+        torch.Size([2, 1, 120, 160])
     """
 
     #: "gradients", "compile" (as one graph), "export", and "flat": zeros on a featureless image.
@@ -76,7 +88,7 @@ class Detector(nn.Module):
         self.normalize = settings.flag("normalize", normalize)
         self.check_range = settings.flag("check_range", check_range)
         self.backend = settings.choice("backend", backend, get_args(Backend))
-        self._handle = whole.register(self)
+        self._handle = compiled.enrol(self)
 
     def score(self, images: Tensor) -> Tensor:
         """(B, 1, h, w) scores for (B, 3, H, W) float RGB in [0, 1]; they are resized to H×W."""
@@ -97,13 +109,9 @@ class Detector(nn.Module):
     def forward(self, images: Tensor | Sequence[Tensor]) -> Tensor | list[Tensor]:
         is_list = isinstance(images, list | tuple)
         batches = [check_layout(batch) for batch in (images if is_list else [images])]
-        if self.check_range and not is_tracing():
-            check_values(batches, self.mean, self.std)
         folded = [batch.reshape(-1, *batch.shape[-3:]) for batch in batches]
-        results: dict[int, Tensor] = {}
-        for group in self._groups(folded):
-            results.update(zip(group, self._group_maps([folded[i] for i in group]), strict=True))
-        maps = [results[i].view(map_shape(batch)) for i, batch in enumerate(batches)]
+        results = list(map(self._traced_maps, folded)) if is_tracing() else self._maps(folded)
+        maps = [x.view(map_shape(batch)) for x, batch in zip(results, batches, strict=True)]
         return maps if is_list else maps[0]
 
     def extra_repr(self) -> str:
@@ -112,64 +120,49 @@ class Detector(nn.Module):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
-        self._handle = whole.register(self)
+        self._handle = compiled.enrol(self)
 
-    def _groups(self, batches: Sequence[Tensor]) -> list[list[int]]:
-        """The batches, by index, in groups that share a working size and fit in one chunk."""
-        if len(batches) == 1 or is_tracing():
-            return [[index] for index in range(len(batches))]
-        groups: list[list[int]] = []
-        latest: dict[Hashable, tuple[list[int], float]] = {}
-        for index, batch in enumerate(batches):
-            key = (*self.working_size(batch.shape[-2:]), batch.dtype, batch.device, not len(batch))
-            group, filled = latest.get(key, ([], math.inf))
-            share = len(batch) / self._chunk_length(batch)
-            if filled + share > 1:
-                group, filled = [], 0
-                groups.append(group)
-            group.append(index)
-            latest[key] = group, filled + share
-        return groups
+    def _maps(self, batches: Sequence[Tensor]) -> list[Tensor]:
+        if self.check_range:
+            check_values(batches, self.mean, self.std)
+        return chunks.in_chunks(self._chunk_maps, batches, list(map(self._demand, batches)))
 
-    def _group_maps(self, group: Sequence[Tensor]) -> list[Tensor]:
-        images = group[0]
-        if images.numel() == 0:
-            return [new_maps(batch) for batch in group]
-        if len(group) > 1:
-            return self._chunk_maps(group)
-        # Autograd cannot see into that op, and somebody's subclass may have weights to learn.
-        may_learn = torch.is_grad_enabled() and not type(self).__module__.startswith("torchsal.")
-        if self.backend == "auto" and whole.applies(images) and not may_learn:
-            return [whole.maps(images, self._handle)]
-        return [self._batch_maps(images)]
-
-    def _chunk_length(self, images: Tensor) -> int:
-        budget = self.cpu_chunk_pixels if images.is_cpu else self.gpu_chunk_pixels
-        return max(1, budget // max(images.shape[-2] * images.shape[-1], self.least_pixels))
-
-    def _batch_maps(self, images: Tensor) -> Tensor:
-        if is_tracing() or len(images) <= self._chunk_length(images):
+    def _traced_maps(self, images: Tensor) -> Tensor:
+        if not images.numel():
+            return new_maps(images)
+        if not compiled.is_compiling():
             return self._chunk_maps([images])[0]
-        maps, done = new_maps(images), 0
-        for chunk in images.tensor_split(math.ceil(len(images) / self._chunk_length(images))):
-            maps[done : done + len(chunk)] = self._chunk_maps([chunk])[0]
-            done += len(chunk)
+        # Autograd cannot see into `compiled.maps`, and somebody's subclass may have weights.
+        may_learn = torch.is_grad_enabled() and not type(self).__module__.startswith("torchsal.")
+        may_learn = may_learn or any(map(needs_gradient, [images, *self.parameters()]))
+        if self.backend == "auto" and images.is_cpu and not may_learn:
+            return compiled.maps(images, self._handle)
+        maps = self._chunk_maps([images])[0]
+        if self.check_range and images.is_floating_point():
+            return maps + compiled.check(images.detach(), self.mean, self.std)
         return maps
 
-    def _chunk_maps(self, parts: Sequence[Tensor]) -> list[Tensor]:
-        """The maps of (B, C, H, W) batches that have one working size, from one call of `score`."""
-        if not is_tracing() and type(parts[0]) is Tensor:
-            load_linalg(parts[0])
-        with torch.autocast(parts[0].device.type, enabled=False):
-            parts = [to_levels(images, self.mean, self.std) for images in parts]
-            if len(parts) == 1:
-                return [self._finish(self.score(self._prepare(parts[0])), parts[0])]
-            scores = self.score(torch.cat([self._prepare(images) for images in parts]))
-            return list(map(self._finish, scores.split([len(images) for images in parts]), parts))
+    def _demand(self, images: Tensor) -> chunks.Demand:
+        length, _, height, width = images.shape
+        budget = self.cpu_chunk_pixels if images.is_cpu else self.gpu_chunk_pixels
+        kind = (*self.working_size((height, width)), images.dtype, images.device)
+        return chunks.Demand(length, max(1, budget // max(height * width, self.least_pixels)), kind)
+
+    def _chunk_maps(self, pieces: Sequence[Tensor]) -> list[Tensor]:
+        """The maps of (B, C, H, W) images that have one working size, from one call of `score`."""
+        load_linalg(pieces[0])
+        with torch.autocast(pieces[0].device.type, enabled=False), use_backend(self.backend):
+            pieces = [undo_normalization(images, self.mean, self.std) for images in pieces]
+            working = list(map(self._prepare, pieces))
+            together = working[0] if len(pieces) == 1 else torch.cat(working)
+            scores = check_scores(self.score(together), together, type(self))
+            del working, together
+            parts = [scores] if len(pieces) == 1 else scores.split([len(x) for x in pieces])
+            return list(map(self._finish, parts, pieces))
 
     def _prepare(self, images: Tensor) -> Tensor:
         # Resized first, so that a large 8-bit photograph never exists as floats.
-        working = resize(images, self.working_size(images.shape[-2:]), backend=self.backend)
+        working = resize(images, self.working_size(images.shape[-2:]))
         if images.dtype == torch.uint8:
             working = working.float().div_(255)
         return working.expand(-1, 3, -1, -1)
@@ -177,5 +170,5 @@ class Detector(nn.Module):
     def _finish(self, scores: Tensor, images: Tensor) -> Tensor:
         if "flat" in self.capabilities:
             scores = torch.where(has_features(images), scores, 0)
-        maps = resize(scores, images.shape[-2:], backend=self.backend)
+        maps = resize(scores, images.shape[-2:])
         return (stretch(maps) if self.normalize else maps).contiguous()

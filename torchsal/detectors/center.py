@@ -10,6 +10,15 @@ class Center(Detector):
     """A centred Gaussian, whatever the image: the baseline that a method has to beat.
 
     Its sigma is a quarter of each side.
+
+    `Detector` describes the input, the output and the common keywords.
+
+    Raises:
+        ValueError: A setting is bad.
+
+    Example:
+        >>> Center()(torch.rand(2, 3, 60, 80)).shape
+        torch.Size([2, 1, 60, 80])
     """
 
     capabilities = frozenset({"compile", "export"})

@@ -31,7 +31,7 @@ class Dino(nn.Module):
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         network, patch = self.network, self.network.config.patch_size
         rows, columns = _token_grid(images.shape[-2], images.shape[-1], patch, self.tokens)
-        images = resize(images, (rows * patch, columns * patch), backend="torch")
+        images = resize(images, (rows * patch, columns * patch))
         mean, std = (constant(values, images).view(3, 1, 1) for values in (_MEAN, _STD))
         tokens = network.embeddings((images - mean) / std)
         *layers, last = network.encoder.layer
@@ -80,8 +80,19 @@ def _load(model: str) -> Any:
 class DinoObjectSaliency(ObjectSaliency):
     """Whole objects, found with DINOv2's features. Needs the `deep` extra.
 
+    `Detector` describes the input, the output and the common keywords.
+
     Args:
         model: A DINOv2 checkpoint: its name on the Hugging Face Hub, or a local folder.
+
+    Raises:
+        ImportError: `transformers` is not installed.
+        OSError: The checkpoint cannot be found or downloaded.
+        ValueError: It is not DINOv2, or a setting is bad.
+
+    Example:
+        >>> DinoObjectSaliency()(torch.rand(2, 3, 60, 80)).shape
+        torch.Size([2, 1, 60, 80])
     """
 
     capabilities = frozenset({"flat"})
@@ -94,9 +105,20 @@ class DinoObjectSaliency(ObjectSaliency):
 class DinoGazeSaliency(GazeSaliency):
     """Where people look, found with DINOv2's features. Needs the `deep` extra.
 
+    `Detector` describes the input, the output and the common keywords.
+
     Args:
         center_prior: Favour the middle of the image, as viewers do.
         model: A DINOv2 checkpoint: its name on the Hugging Face Hub, or a local folder.
+
+    Raises:
+        ImportError: `transformers` is not installed.
+        OSError: The checkpoint cannot be found or downloaded.
+        ValueError: It is not DINOv2, or a setting is bad.
+
+    Example:
+        >>> DinoGazeSaliency()(torch.rand(2, 3, 60, 80)).shape
+        torch.Size([2, 1, 60, 80])
     """
 
     capabilities = frozenset({"flat"})

@@ -53,7 +53,7 @@ class Backbone:
                 )
         if max(grid.shape[-2:]) > _MOST_CELLS_A_SIDE:
             size = fit(grid.shape[-2:], _MOST_CELLS_A_SIDE)
-            grid, attention = (resize(x, size, backend="torch") for x in (grid, attention))
+            grid, attention = (resize(x, size) for x in (grid, attention))
         attention = attention.to(images.dtype).clamp_min(1e-12)
         attention = attention / attention.mean((2, 3), keepdim=True)
         return Features(F.normalize(grid.to(images.dtype)), attention.clamp_min(_LEAST_ATTENTION))

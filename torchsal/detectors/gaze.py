@@ -10,7 +10,6 @@ from torchsal.detectors import settings
 from torchsal.detectors.base import Common, Detector
 from torchsal.detectors.features import Backbone, to_unit_spread
 from torchsal.ops.color import rgb_to_lab
-from torchsal.ops.dispatch import Backend
 from torchsal.ops.filters import Filter, mirror, separable_filter
 from torchsal.ops.graph import likeness
 from torchsal.ops.maps import centered_gaussian
@@ -39,6 +38,10 @@ class GazeSaliency(Detector):
         features: A module from (B, 3, H, W) RGB in [0, 1] to a (B, C, h, w) grid, or to a pair of
             that and (B, 1, h, w) attention. The detector keeps a frozen copy.
 
+    Raises:
+        TypeError: `features` is not a module.
+        ValueError: A setting is bad, or `features` returns another shape.
+
     Example:
         >>> GazeSaliency(center_prior=False)(torch.rand(2, 3, 120, 160)).shape
         torch.Size([2, 1, 120, 160])
@@ -59,21 +62,19 @@ class GazeSaliency(Detector):
         return super().working_size(size) if self.features else (SIZE, SIZE)
 
     def score(self, images: Tensor) -> Tensor:
-        backend = self.backend
-
         def square(planes: Tensor, side: int = SIZE) -> Tensor:
-            return resize(planes, (side, side), backend=backend)
+            return resize(planes, (side, side))
 
         def cue(planes: Tensor) -> Tensor:
             return _standardize(square(planes))
 
-        color = compress_chroma(rgb_to_lab(square(images), backend=backend))
+        color = compress_chroma(rgb_to_lab(square(images)))
         total = cue(patch_surprise(color))
-        total = total + COLOR_WEIGHT * cue(rarity(square(color, COLOR_GRID), backend))
+        total = total + COLOR_WEIGHT * cue(rarity(square(color, COLOR_GRID)))
         if self.features:
             grid, attention = self.features(images)
-            total = total + cue(rarity(grid, backend)) + cue(attention.log())
-        blurred = separable_filter(total, _BLUR, _BLUR, "symmetric", backend=backend)
+            total = total + cue(rarity(grid)) + cue(attention.log())
+        blurred = separable_filter(total, _BLUR, _BLUR, "symmetric")
         density = (GAIN * _standardize(blurred)).exp()
         if self.center_prior:
             return density * centered_gaussian((SIZE, SIZE), CENTER_SIGMA, density)
@@ -104,9 +105,9 @@ def patch_surprise(planes: Tensor) -> Tensor:
     )
 
 
-def rarity(grid: Tensor, backend: Backend) -> Tensor:
+def rarity(grid: Tensor) -> Tensor:
     """(B, 1, h, w): the negative log density of each cell among those of its (B, C, h, w) grid."""
-    density = likeness(to_unit_spread(grid.flatten(2)) / BANDWIDTH, backend=backend).mean(2)
+    density = likeness(to_unit_spread(grid.flatten(2)) / BANDWIDTH).mean(2)
     return -density.log().view(-1, 1, *grid.shape[-2:])
 
 

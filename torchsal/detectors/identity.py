@@ -4,8 +4,11 @@ import hashlib
 import inspect
 import json
 import types
-from collections.abc import Mapping, Set
-from typing import Any
+from collections.abc import Callable, Mapping, Set
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any, Unpack
 
 import numpy as np
 import torch
@@ -18,20 +21,25 @@ from torchsal.detectors.features import Backbone
 _NOT_STATE = {"_handle", "training"}
 
 
-def keywords(kind: type) -> list[str]:
-    """The names of a constructor's arguments. `**keywords` stand for those of every `Detector`."""
-    parameters = inspect.signature(kind).parameters.values()
-    names = [p.name for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
-    if issubclass(kind, Detector) and any(p.kind == p.VAR_KEYWORD for p in parameters):
-        names += [name for name in Common.__annotations__ if name not in names]
-    return names
+def keywords(factory: Callable[..., Any]) -> list[str] | None:
+    """The names of a constructor's arguments; None if it takes any. For a `Detector`, `**keywords`
+    stand for its parents'."""
+    names: list[str] = []
+    is_detector = isinstance(factory, type) and issubclass(factory, Detector)
+    for source in factory.__mro__ if is_detector else [factory]:  # type: ignore[attr-defined]
+        parameters = inspect.signature(source).parameters.values()
+        names += [p.name for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+        rest = next((p for p in parameters if p.kind == p.VAR_KEYWORD), None)
+        if rest is None or rest.annotation == Unpack[Common]:
+            return list(dict.fromkeys([*names, *(Common.__annotations__ if rest else ())]))
+    return None
 
 
 def identify(module: nn.Module) -> Any:
     """JSON: the class, each constructor argument, and a digest of all else, such as weights."""
     if isinstance(module, nn.Sequential):
         return list(map(identify, module))
-    kept = (name for name in keywords(type(module)) if hasattr(module, name))
+    kept = (name for name in keywords(type(module)) or () if hasattr(module, name))
     settings = {name: _readable(getattr(module, name)) for name in kept}
     return {"class": type(module).__qualname__, **settings, "state": _digest(module)}
 
@@ -64,6 +72,8 @@ def _plain(value: Any, seen: dict[int, Any]) -> Any:
         return [_plain(item, seen) for item in value]
     if isinstance(value, Set):
         return sorted(map(_digest, value))
+    if isinstance(value, type) and issubclass(value, nn.Module):
+        return [value.__module__, value.__name__, *map(_source_digest, value.__mro__)]
     if isinstance(value, type | types.ModuleType | types.BuiltinFunctionType):
         return [getattr(value, "__module__", None), value.__name__]
     if id(value) in seen:
@@ -86,3 +96,12 @@ def _state(value: Any) -> Any:
         return value.__reduce_ex__(2)[1:3]
     except TypeError:  # A lock or an open file, which holds no setting.
         return None
+
+
+@cache
+def _source_digest(kind: type) -> str | None:
+    """Of the file that defines somebody's class, since no version of ours follows their edits."""
+    with suppress(OSError, TypeError):  # It has no file.
+        if kind.__module__.partition(".")[0] not in ("torch", "torchsal"):
+            return hashlib.sha256(Path(inspect.getfile(kind)).read_bytes()).hexdigest()
+    return None

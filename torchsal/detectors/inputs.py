@@ -10,7 +10,7 @@ from torch import Tensor
 from torchsal.ops.dispatch import block_length
 from torchsal.ops.maps import extremes
 
-Channels = tuple[float, ...] | None
+Channels = Sequence[float] | None
 
 # Augmentations leave strays near [0, 1]; many values further out are another convention.
 _LOW, _HIGH, _STRAY_SHARE = -0.25, 1.25, 0.1
@@ -91,6 +91,18 @@ def _likely_cause(low: float, high: float, normalization: Channels) -> str:
     return "They look normalised: give the detector the pipeline's mean= and std="
 
 
+def check_scores(scores: Any, images: Tensor, detector: type) -> Tensor:
+    """What `score` returned, in the images' dtype, if it is one plane for each of them."""
+    planes = (images.shape[0], 1)
+    if not isinstance(scores, Tensor) or scores.ndim != 4 or scores.shape[:2] != planes:
+        got = tuple(scores.shape) if isinstance(scores, Tensor) else type(scores).__name__
+        raise ValueError(
+            f"{detector.__name__} must give (B, 1, h, w) scores for B = {len(images)} images, "
+            f"got {got}"
+        )
+    return scores.to(images.dtype)
+
+
 def map_shape(images: Tensor) -> tuple[int, ...]:
     """That of the images, with one channel."""
     return (*images.shape[:-3], 1, *images.shape[-2:])
@@ -105,7 +117,7 @@ def _precision(images: Tensor) -> torch.dtype:
     return torch.float64 if images.dtype == torch.float64 else torch.float32
 
 
-def to_levels(images: Tensor, mean: Channels, std: Channels) -> Tensor:
+def undo_normalization(images: Tensor, mean: Channels, std: Channels) -> Tensor:
     """Contiguous (B, C, H, W) images: uint8 as it is, and floats in [0, 1] and not in half."""
     images = images.contiguous()
     if images.dtype == torch.uint8:
@@ -123,5 +135,5 @@ def _denormalize(images: Tensor, mean: Channels, std: Channels) -> Tensor:
     if mean is None and std is None:
         return images
     channels = images.expand(*images.shape[:-3], 3, -1, -1).unbind(-3)
-    steps = zip(channels, (std or (1.0,)) * 3, (mean or (0.0,)) * 3, strict=False)
+    steps = zip(channels, list(std or [1.0]) * 3, list(mean or [0.0]) * 3, strict=False)
     return torch.stack([channel * scale + shift for channel, scale, shift in steps], -3)

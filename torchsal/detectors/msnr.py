@@ -38,6 +38,9 @@ class NonRedundancy(Detector):
         decimated: Halve the bands at each level, and do not keep them at the image's size.
         seed: Places the samples.
 
+    Raises:
+        ValueError: A setting is bad.
+
     Example:
         >>> NonRedundancy()(torch.rand(2, 3, 120, 160)).shape
         torch.Size([2, 1, 120, 160])
@@ -87,19 +90,17 @@ class NonRedundancy(Detector):
             low, high = extremes(scores).split(1, -1)
             gain = weights / (high - low).clamp_min(_LEAST_RANGE).square()
             levels = torch.cat([low, scores.mean((-2, -1), keepdim=True), gain], -1)
-            total += excess_sum(scores, levels, backend=self.backend)
+            total += excess_sum(scores, levels)
         return total
 
     def band_scores(self, images: Tensor) -> Iterator[Tensor]:
         """Eqs. 1 to 4: S(i|q) of L, a and b in each sub-band, for (B, 3, H, W) RGB in [0, 1]."""
         positions = self._positions(images)
-        for band in wavelet_bands(
-            rgb_to_lab(images, backend=self.backend), self._bank, self.bands, backend=self.backend
-        ):
+        for band in wavelet_bands(rgb_to_lab(images), self._bank, self.bands):
             if self.decimated:
                 positions = self._positions(band)
-            scores = non_redundancy(band, positions, self.window, self.sigma, backend=self.backend)
-            yield resize(scores, images.shape[-2:], backend=self.backend)
+            scores = non_redundancy(band, positions, self.window, self.sigma)
+            yield resize(scores, images.shape[-2:])
 
     def _positions(self, band: Tensor) -> Tensor:
         height, width = band.shape[-2:]

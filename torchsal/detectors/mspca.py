@@ -34,6 +34,9 @@ class MultiscalePCA(Detector):
         whiten: Give every component unit norm, as the paper does, and not its singular value.
         interpolation: "nearest" paints each patch flat, as the paper does.
 
+    Raises:
+        ValueError: A setting is bad.
+
     Example:
         >>> MultiscalePCA()(torch.rand(2, 3, 120, 160)).shape
         torch.Size([2, 1, 120, 160])
@@ -59,23 +62,19 @@ class MultiscalePCA(Detector):
 
     def score(self, images: Tensor) -> Tensor:
         height, width = images.shape[-2:]
-        planes = rgb_to_ycbcr(images, backend=self.backend)
+        planes = rgb_to_ycbcr(images)
         sizes = fitted_patch_sizes(self.patch_sizes, height, width)
-        scales = side_by_side(self._patch_features, planes, sizes, backend=self.backend)
+        scales = side_by_side(self._patch_features, planes, sizes)
         total = torch.zeros_like(planes[:, :1])
         for size, features in zip(sizes, scales, strict=True):  # Eq. 5.
             grid = self._patch_saliency(features, size, height, width) / len(sizes)
-            total += paint_patches(
-                grid, size, (height, width), self.interpolation, backend=self.backend
-            )
+            total += paint_patches(grid, size, (height, width), self.interpolation)
         return total
 
     def _patch_features(self, planes: Tensor, size: int) -> Tensor:
         """(B, L, d): each patch's entries in the leading eigenvectors, at one scale."""
-        patches = centered_patches(planes, size, backend=self.backend)
-        return principal_features(
-            patches, self.num_components, whiten=self.whiten, backend=self.backend
-        )
+        patches = centered_patches(planes, size)
+        return principal_features(patches, self.num_components, whiten=self.whiten)
 
     def _patch_saliency(self, features: Tensor, size: int, height: int, width: int) -> Tensor:
         """(B, 1, rows, columns): the saliency of each patch at one scale."""
@@ -83,9 +82,7 @@ class MultiscalePCA(Detector):
         # Eqs. 1 and 2. One more than K, since a patch is its own nearest neighbour, at 0.
         positions = grid_positions(rows, columns, features) * size / max(height, width)
         count = min(self.num_neighbors + 1, rows * columns)
-        total = nearest_sum(
-            features, features, positions, positions, count, 1, backend=self.backend
-        )
+        total = nearest_sum(features, features, positions, positions, count, 1)
         # Eq. 4.
         return -torch.expm1(total / -max(count - 1, 1)).view(-1, 1, rows, columns)
 

@@ -10,7 +10,6 @@ from torchsal.detectors.base import Common, Detector
 from torchsal.detectors.features import Backbone, sample, to_unit_spread
 from torchsal.ops.color import rgb_to_lab
 from torchsal.ops.constants import constant
-from torchsal.ops.dispatch import Backend
 from torchsal.ops.filters import Filter, separable_filter
 from torchsal.ops.graph import diffusion_matrix, likeness, neighbors, posterior, settle
 from torchsal.ops.resample import resize
@@ -25,15 +24,40 @@ class Recipe(NamedTuple):
     passes: int  # after the first
 
 
+class Scale(NamedTuple):
+    """The square that an image is brought to, and the superpixels along its side."""
+
+    side: int
+    grid: int
+
+
+class Weights(NamedTuple):
+    """Of a superpixel's mean colour, and of the logarithms of its fine and coarse detail."""
+
+    lightness: float
+    a: float
+    b: float
+    fine_lightness: float
+    fine_a: float
+    fine_b: float
+    coarse_lightness: float
+
+
+class Cut(NamedTuple):
+    """The sigmoid that divides figure from ground."""
+
+    threshold: float
+    rise: float  # of the threshold, with the map's mean
+    steepness: float
+
+
 ON_COLOR, ON_FEATURES = Recipe(0.01, 0.36, 3), Recipe(0.03, 0.6, 6)
 
-# The square that an image is brought to, and the superpixels along its side.
-SCALES, FEATURE_SCALE = ((48, 12), (96, 16), (192, 16)), (240, 24)
+SCALES, FEATURE_SCALE = (Scale(48, 12), Scale(96, 16), Scale(192, 16)), Scale(240, 24)
 ROUNDS = 3  # of k-means
 
-# Weights of L, a and b; of the logarithm of each one's fine detail; and of L's coarse detail.
-MATERIAL = (4.0, 1.6, 1.6, 85.0, 22.0, 22.0, 44.0)  # what a region is made of, in any light
-SURFACE = (3.0, 3.0, 3.0, 21.0, 21.0, 21.0, 8.0)  # where one surface ends and the next begins
+MATERIAL = Weights(4.0, 1.6, 1.6, 85.0, 22.0, 22.0, 44.0)  # what a region is made of, in any light
+SURFACE = Weights(3.0, 3.0, 3.0, 21.0, 21.0, 21.0, 8.0)  # where one surface ends
 LEAST_DETAIL = 0.6
 WHITENING, CONTRAST_POWER = 5.5, 0.29
 FEATURE_WEIGHT = 1.2
@@ -41,7 +65,7 @@ LEAST_LINK = 0.0009
 
 BORDER_WIDTH, BORDER_WEIGHT = 0.02, 8.0  # of the first sample of the ground
 REDNESS, ATTENTION = 0.017, 0.25  # their slopes in the log prior
-CUT = (0.35, 0.58, 15.0)  # a threshold, its rise with the map's mean, and its steepness
+CUT = Cut(threshold=0.35, rise=0.58, steepness=15.0)
 
 _RADIUS = 2  # cells beyond which links are too weak to matter
 _FINE, _COARSE = Filter.centered((0.25, 0.5, 0.25)), Filter.gaussian(7, 1.25)
@@ -66,6 +90,10 @@ class ObjectSaliency(Detector):
         features: A module from (B, 3, H, W) RGB in [0, 1] to a (B, C, h, w) grid, or to a pair of
             that and (B, 1, h, w) attention. The detector keeps a frozen copy.
 
+    Raises:
+        TypeError: `features` is not a module.
+        ValueError: A setting is bad, or `features` returns another shape.
+
     Example:
         >>> ObjectSaliency()(torch.rand(2, 3, 120, 160)).shape
         torch.Size([2, 1, 120, 160])
@@ -84,34 +112,34 @@ class ObjectSaliency(Detector):
         return size if self.features else (_edge_side(size, _scale(size)[0]),) * 2
 
     def score(self, images: Tensor) -> Tensor:
-        size, backend = images.shape[-2:], self.backend
+        size = images.shape[-2:]
 
         def lab_and_smooth(side: int) -> tuple[Tensor, Tensor]:
-            lab = rgb_to_lab(resize(images, (side, side), backend=backend), backend=backend)
-            return lab, separable_filter(lab, _FINE, _FINE, "reflect", backend=backend)
+            lab = rgb_to_lab(resize(images, (side, side)))
+            return lab, separable_filter(lab, _FINE, _FINE, "reflect")
 
         side, grid = FEATURE_SCALE if self.features else _scale(size)
         lab, smooth = lab_and_smooth(side)
-        centers, areas = superpixels(lab, lab - smooth, grid, backend)
+        centers, areas = superpixels(lab, lab - smooth, grid)
         regions, recipe = describe(centers, areas), ON_COLOR
         if self.features:
             regions, recipe = with_features(regions, *self.features(images)), ON_FEATURES
-        figure = separate(regions, diffusion(regions, grid, recipe.leak, backend), recipe, backend)
+        figure = separate(regions, diffusion(regions, grid, recipe.leak), recipe)
         if (edge_side := _edge_side(size, side)) > side:
             _, smooth = lab_and_smooth(edge_side)
-        return paint(smooth, centers, figure.view_as(areas), backend=backend)
+        return paint(smooth, centers, figure.view_as(areas))
 
 
-def superpixels(lab: Tensor, fine: Tensor, grid: int, backend: Backend) -> tuple[Tensor, Tensor]:
+def superpixels(lab: Tensor, fine: Tensor, grid: int) -> tuple[Tensor, Tensor]:
     """The superpixels' (B, 9, G, G) offsets, colours and detail, and their (B, 1, G, G) areas."""
     half = (lab.shape[-1] // 2,) * 2
-    color, fine = (resize(planes, half, backend=backend) for planes in (lab, fine.abs()))
+    color, fine = (resize(planes, half) for planes in (lab, fine.abs()))
     lightness = color[:, :1]
-    coarse = lightness - separable_filter(lightness, _COARSE, _COARSE, "reflect", backend=backend)
+    coarse = lightness - separable_filter(lightness, _COARSE, _COARSE, "reflect")
     centers = seeds(color, grid)
     for _ in range(ROUNDS - 1):
-        centers, _ = pool(color, centers, backend=backend)
-    return pool(torch.cat([color, fine, coarse.abs()], 1), centers, backend=backend)
+        centers, _ = pool(color, centers)
+    return pool(torch.cat([color, fine, coarse.abs()], 1), centers)
 
 
 def describe(centers: Tensor, areas: Tensor) -> Regions:
@@ -122,7 +150,7 @@ def describe(centers: Tensor, areas: Tensor) -> Regions:
     positions = (torch.stack(torch.meshgrid(middles, middles, indexing="ij")) + offsets) / grid
     values = torch.cat([color, (detail + LEAST_DETAIL).log()], 1).flatten(2)
     values = values - values.mean(2, keepdim=True)
-    points = values[:, None] * constant(MATERIAL + SURFACE, values).view(2, -1, 1)
+    points = values[:, None] * constant((*MATERIAL, *SURFACE), values).view(2, -1, 1)
     # Lightness is mostly shading, and tells materials apart only as far as colour is lacking.
     points[:, 0, 0] *= (values[:, 1:3].square().sum(1).mean(1, keepdim=True) + 1).rsqrt()
     material, surface = _even_out(points).unbind(1)
@@ -154,7 +182,7 @@ def with_features(regions: Regions, grid: Tensor, attention: Tensor) -> Regions:
     )
 
 
-def diffusion(regions: Regions, grid: int, leak: float, backend: Backend) -> Tensor:
+def diffusion(regions: Regions, grid: int, leak: float) -> Tensor:
     """(B, N, N): how far evidence at each region spreads to each other one, along surfaces."""
     areas = regions.areas.view(-1, 1, grid, grid)
     nodes = torch.cat([regions.positions * grid, regions.surface], 1).unflatten(2, (grid, grid))
@@ -166,7 +194,7 @@ def diffusion(regions: Regions, grid: int, leak: float, backend: Backend) -> Ten
     links[:, _RADIUS, _RADIUS] = 0
     # Without this, a textured object would have weak links throughout, and fall apart.
     links = links * _products(links.sum((1, 2))[:, None] ** -0.25)
-    return diffusion_matrix(links, leak * areas, backend=backend)
+    return diffusion_matrix(links, leak * areas)
 
 
 def _products(values: Tensor) -> Tensor:
@@ -174,20 +202,20 @@ def _products(values: Tensor) -> Tensor:
     return neighbors(values, _RADIUS)[:, 0] * values[:, None]
 
 
-def separate(regions: Regions, spread: Tensor, recipe: Recipe, backend: Backend) -> Tensor:
+def separate(regions: Regions, spread: Tensor, recipe: Recipe) -> Tensor:
     """(B, 1, N): how surely each region is figure and not ground."""
     positions, areas = regions.positions, regions.areas
-    alike = likeness(regions.material, backend=backend)
+    alike = likeness(regions.material)
     favored = areas * regions.log_prior.exp()
     central = (positions.square().sum(1, keepdim=True) / (-2 * recipe.center_sigma**2)).exp()
     border = areas * (positions.abs().amax(1, keepdim=True) / BORDER_WIDTH).softmax(2)
 
     samples = _unit(favored * central), BORDER_WEIGHT * _unit(border)
-    evidence = central * posterior(alike, *samples, backend=backend)
+    evidence = central * posterior(alike, *samples)
     for _ in range(recipe.passes):
-        figure = settle(spread, evidence, areas, *CUT, backend=backend)
-        evidence = posterior(alike, favored * figure, areas - areas * figure, backend=backend)
-    return settle(spread, evidence, areas, *CUT, backend=backend)
+        figure = settle(spread, evidence, areas, *CUT)
+        evidence = posterior(alike, favored * figure, areas - areas * figure)
+    return settle(spread, evidence, areas, *CUT)
 
 
 def _unit(weights: Tensor) -> Tensor:

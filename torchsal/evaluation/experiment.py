@@ -13,14 +13,17 @@ from torch.utils.data import Subset
 
 from torchsal.datasets import FixationDataset, Gaze, SaliencyDataset, read_map
 from torchsal.detectors.inputs import check_layout, check_values
+from torchsal.detectors.registry import create
 from torchsal.evaluation.saved import SavedMaps
 from torchsal.io.decode import read_size
 from torchsal.metrics import FixationPool
 from torchsal.metrics.inputs import check_pair, to_levels
 from torchsal.metrics.labels import MaskRule, Survey, mask_levels
+from torchsal.ops.maps import to_floats
 from torchsal.ops.resample import resize
 
 Method = Callable[[Tensor], Tensor] | SavedMaps
+Methods = Mapping[str, Method | str] | Sequence[str] | str
 
 #: What reading a damaged, missing or mismatched file raises.
 FILE_ERRORS = (OSError, ValueError)
@@ -40,11 +43,12 @@ class Sample(NamedTuple):
 class Experiment:
     """Methods by label, on a dataset or a `Subset` of one, with Gaussian noise on its images."""
 
-    def __init__(
-        self, methods: Mapping[str, Method], dataset: Any, noise: float, device: torch.device
-    ) -> None:
+    def __init__(self, methods: Methods, dataset: Any, noise: float, device: torch.device) -> None:
+        names = [methods] if isinstance(methods, str) else methods
+        if isinstance(names, list | tuple) and all(isinstance(name, str) for name in names):
+            methods = {name: name for name in names}
         if not isinstance(methods, Mapping) or not methods:
-            raise TypeError("methods must map at least one label to a detector")
+            raise TypeError("methods must be names of detectors, or map labels to detectors")
         if not 0 <= noise <= 1:
             raise ValueError(f"noise is a share of the dynamic range, such as 0.24, got {noise!r}")
         self.noise, self.device = noise, device
@@ -100,8 +104,8 @@ class Experiment:
         """Samples of one size as the methods get them: float `(B, 3, H, W)` on the device."""
         images = [sample.image for sample in samples]
         if len({image.dtype for image in images}) > 1:
-            images = list(map(_as_float, images))
-        return _as_float(torch.stack(images).to(self.device))
+            images = list(map(to_floats, images))
+        return to_floats(torch.stack(images).to(self.device))
 
     @torch.no_grad()
     def maps(self, label: str, samples: Sequence[Sample], images: Tensor) -> Tensor:
@@ -142,7 +146,9 @@ class Experiment:
         saliency = method.postprocess(saliency) if method.postprocess else saliency
         return saliency if self.has_fixations else to_levels(saliency)
 
-    def _checked(self, label: str, method: Method) -> Method:
+    def _checked(self, label: str, method: Method | str) -> Method:
+        if isinstance(method, str):
+            return create(method).to(self.device).eval()
         if not isinstance(method, SavedMaps):
             if not callable(method) or isinstance(method, type):
                 raise TypeError(f"{label} must be a detector or a function, got {method!r}")
@@ -175,8 +181,4 @@ def add_noise(image: Tensor, sigma: float, name: str) -> Tensor:
         return image
     generator = torch.Generator().manual_seed(zlib.crc32(name.encode(errors="replace")))
     noise = torch.randn(image.shape, generator=generator).to(image.device)
-    return noise.mul_(sigma).add_(_as_float(image)).clamp_(0, 1)
-
-
-def _as_float(values: Tensor) -> Tensor:
-    return values.float().div_(255) if values.dtype == torch.uint8 else values
+    return noise.mul_(sigma).add_(to_floats(image)).clamp_(0, 1)

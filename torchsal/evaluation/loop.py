@@ -2,7 +2,7 @@
 
 import warnings
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,7 +14,7 @@ from torchsal import batching, distributed
 from torchsal.datasets import Gaze
 from torchsal.datasets.base import listing
 from torchsal.detectors import settings
-from torchsal.evaluation.experiment import FILE_ERRORS, Experiment, Method, Sample
+from torchsal.evaluation.experiment import FILE_ERRORS, Experiment, Methods, Sample
 from torchsal.evaluation.result import Evaluation
 from torchsal.kernels.memory import is_out_of_memory
 from torchsal.metrics import FixationPool
@@ -27,7 +27,7 @@ from torchsal.segment import mean_shift_regions, salient_regions
 
 
 def evaluate(
-    methods: Mapping[str, Method],
+    methods: Methods,
     dataset: Any,
     *,
     noise: float = 0.0,
@@ -43,8 +43,8 @@ def evaluate(
     An image whose files cannot be used is left out for all methods, with a warning that names it.
 
     Args:
-        methods: By a label of your choice: a detector, any function from float `(B, 3, H, W)`
-            images in [0, 1] to `(B, 1, H, W)` maps, or `SavedMaps`.
+        methods: Names of detectors; or, by a label of your choice: a name, a detector, any function
+            from float `(B, 3, H, W)` images in [0, 1] to `(B, 1, H, W)` maps, or `SavedMaps`.
         dataset: One of `torchsal.datasets`, any sequence of such pairs, or a `Subset` of either.
         noise: The sigma of Gaussian noise on the images, as a share of the dynamic range.
         segment: Also score mean-shift masks, if the dataset has masks.
@@ -57,14 +57,18 @@ def evaluate(
         progress: Show a progress bar on a terminal.
 
     Returns:
-        A mapping `{label: {metric: score}}`, which also holds intervals, curves and failures.
+        The scores by label and by metric, as a mapping that also holds intervals and curves.
+
+    Raises:
+        TypeError: A method or an item is not of such a kind.
+        ValueError: No image could be scored, every mask is empty, or a method gave no maps.
+        RuntimeError: `sharded` without a process group.
 
     Example:
-        >>> import torchsal
         >>> image = torch.zeros(3, 60, 80)
         >>> image[0, 20:40, 10:30] = 1
-        >>> scores = evaluate({"plain": torchsal.NonRedundancy()}, [(image, image[:1] > 0)])
-        >>> scores["plain"]["max_f"] > 0.9
+        >>> scores = evaluate(["msnr"], [(image, image[:1] > 0)])
+        >>> scores["msnr"]["max_f"] > 0.9
         True
     """
     if sharded and not distributed.joined():
@@ -197,4 +201,10 @@ def _merge(experiment: Experiment, shards: Sequence[_Shard]) -> Evaluation:
 
 
 class UnscoredWarning(UserWarning):
-    """Some images could not be scored; `Evaluation.failures` lists them all."""
+    """Some images could not be scored; `Evaluation.failures` lists them all.
+
+    Example:
+        To make that an error:
+
+        >>> warnings.simplefilter("error", UnscoredWarning)
+    """

@@ -28,7 +28,15 @@ _THUMBNAIL_SIDE = 200
 
 
 def check_folder(folder: str | os.PathLike[str]) -> None:
-    """Raise now what `save_report` would raise about its folder, before any work is spent."""
+    """Create the folder, and raise now what `save_report` would about it, before any work is spent.
+
+    Raises:
+        FileExistsError: A name is taken by a file that torchsal did not write.
+        PermissionError: The folder is not writable.
+
+    Example:
+        >>> check_folder("results")
+    """
     require_folder(Path(folder), _FILES)
 
 
@@ -37,6 +45,12 @@ def save_report(evaluation: Evaluation, folder: str | os.PathLike[str]) -> None:
 
     Raises:
         FileExistsError: One of these names is taken by a file that torchsal did not write.
+
+    Example:
+        >>> result = torchsal.evaluate(["center"], torchsal.datasets.ECSSD("data/ecssd"))
+        >>> save_report(result, "results")
+        >>> Path("results/report.html").is_file()
+        True
     """
     curves = curves_png(evaluation)
     contents = (

@@ -18,6 +18,15 @@ class Evaluation(Mapping[str, dict[str, float]]):
         failures: Why each other image was not, by its name.
         resized: By label, the images whose saved map had another size.
         empty: The images whose mask is empty, or that have no fixations.
+
+    Raises:
+        KeyError: No method has that label.
+
+    Example:
+        >>> result = torchsal.evaluate(["center"], torchsal.datasets.ECSSD("data/ecssd"))
+        >>> low, high = result.intervals("center")["mae"]
+        >>> low <= result["center"]["mae"] <= high, result.per_image("center")["mae"].shape
+        (True, torch.Size([3]))
     """
 
     def __init__(

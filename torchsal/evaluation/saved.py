@@ -21,6 +21,14 @@ class SavedMaps:
     Args:
         suffix: Follows the image's stem in each name, such as "_FT" in `x_FT.png`.
         postprocess: Applied to each batch of maps, as float `(B, 1, H, W)`.
+
+    Raises:
+        OSError: The folder cannot be listed.
+
+    Example:
+        >>> dataset = torchsal.datasets.ECSSD("data/ecssd")
+        >>> list(torchsal.evaluate({"mine": SavedMaps("my-model")}, dataset))
+        ['mine']
     """
 
     def __init__(
@@ -66,7 +74,15 @@ def find_saved_maps(
     dataset: SaliencyDataset,
     postprocess: Callable[[Tensor], Tensor] | None = None,
 ) -> dict[str, SavedMaps]:
-    """The methods in a folder, by label: the folder's name, or each METHOD of `x_METHOD.png`."""
+    """The methods in a folder, by label: the folder's name, or each METHOD of `x_METHOD.png`.
+
+    Raises:
+        FileNotFoundError: It holds no map of any of the dataset's images.
+
+    Example:
+        >>> list(find_saved_maps("my-model", torchsal.datasets.ECSSD("data/ecssd")))
+        ['my-model']
+    """
     plain = SavedMaps(folder, postprocess=postprocess).apart_from(dataset)
     if any(map(plain.find, dataset.images, dataset.names)):
         return {Path(folder).resolve().name: plain}

@@ -43,7 +43,15 @@ if hasattr(os, "register_at_fork"):  # Or a DataLoader's worker could inherit it
 
 
 class ImageError(OSError):
-    """A file that cannot be decoded; `filename` names it and `strerror` says why."""
+    """A file that cannot be decoded; `filename` names it and `strerror` says why.
+
+    Example:
+        >>> try:
+        ...     read_image("notes.txt")
+        ... except ImageError as error:
+        ...     print(error)
+        notes.txt: not an image in a supported format
+    """
 
     def __str__(self) -> str:
         return f"{self.filename}: {self.strerror}"
@@ -72,6 +80,10 @@ def read_image(
         ImageError: The file is damaged, is no image, or has more pixels than Pillow's limit of
             178,956,970 (twice `PIL.Image.MAX_IMAGE_PIXELS`).
         OSError: The file cannot be opened.
+
+    Example:
+        >>> read_image("photos/a.jpg", max_size=32).shape
+        torch.Size([3, 24, 32])
     """
     if max_size is not None:
         max_size = settings.integer("max_size", max_size)
@@ -121,13 +133,13 @@ def upright(picture: Image.Image, source: Image.Image | deep.Samples) -> Image.I
     return picture.transpose(_TO_UPRIGHT[turn]) if turn in _TO_UPRIGHT else picture
 
 
-def _decode(file: BinaryIO, max_size: int | None, as_data: bool, keep_alpha: bool) -> Image.Image:
+def _decode(file: BinaryIO, longest: int | None, as_data: bool, keep_alpha: bool) -> Image.Image:
     """An upright picture in mode RGB, RGBA, L or F."""
     source = load(file)
     image = source.picture() if isinstance(source, deep.Samples) else source
     if image.format == "AVIF" and (box := avif.crop_box(file, image.size)):
         image = image.crop(box)
-    scale = min(1, max_size / max(image.size)) if max_size else 1
+    scale = min(1, longest / max(image.size)) if longest else 1
     size = (max(1, round(image.width * scale)), max(1, round(image.height * scale)))
     draft = image.draft(None, size) if scale < 1 else None
     image.load()

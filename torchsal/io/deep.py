@@ -4,7 +4,10 @@ from collections.abc import Callable
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
+import torch
 from PIL import Image
+
+from torchsal.ops.maps import to_bytes
 
 _TIFF_HEADS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _CODESTREAM = b"\xff\x4f\xff\x51"  # JPEG 2000; the first component's depth is 42 bytes on
@@ -34,8 +37,7 @@ class Samples(NamedTuple):
                 mode += "a" if self.premultiplied else "A"
         if mode == "L":
             return Image.fromarray(levels[..., 0])
-        levels *= 255
-        content = np.rint(levels, out=levels).astype(np.uint8).tobytes()
+        content = to_bytes(torch.from_numpy(levels)).numpy().tobytes()
         picture = Image.frombytes(mode, levels.shape[1::-1], content)
         picture.info["icc_profile"] = self.profile
         return picture.convert(mode.upper()) if self.premultiplied else picture

@@ -13,7 +13,12 @@ IMAGE_SUFFIXES = frozenset(
 
 
 def is_litter(name: str) -> bool:
-    """Whether a file or folder of this name is hidden, or left by an archiver or a file server."""
+    """Whether a file or folder of this name is hidden, or left by an archiver or a file server.
+
+    Example:
+        >>> is_litter("._a.jpg"), is_litter("a.jpg")
+        (True, False)
+    """
     return name.startswith(".") or name in ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
 
 
@@ -28,6 +33,13 @@ def find_images(
     Args:
         root: A folder.
         on_error: Takes the error of each folder that cannot be listed. Without it they are raised.
+
+    Raises:
+        OSError: A folder cannot be listed, and there is no `on_error`.
+
+    Example:
+        >>> sorted(path.name for path in find_images("photos"))
+        ['a.jpg', 'b.jpg']
     """
     searched: set[Path] = set()
     # A heap, so that the order is fixed. Each link comes with the targets that led to it.

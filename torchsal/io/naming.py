@@ -15,7 +15,12 @@ def output_names(images: Sequence[Path]) -> list[Path]:
 
     An image keeps its extension (`a/x.jpg.png`) where its stem is the stem or the whole name of
     another in its folder. Case is ignored, as some file systems ignore it.
+
+    Example:
+        >>> [str(name) for name in output_names([Path("x.jpg"), Path("x.bmp"), Path("y.jpg")])]
+        ['x.jpg.png', 'x.bmp.png', 'y.png']
     """
+    images = list(map(Path, images))
     stems = [str(image.with_suffix("")).casefold() for image in images]
     taken = Counter(stems + [str(image).casefold() for image in images])
     return [

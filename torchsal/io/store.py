@@ -29,7 +29,12 @@ def read_mark(path: Path, writer: Writer[Any]) -> Mark | None:
 
 
 def is_output(path: str | os.PathLike[str]) -> bool:
-    """Whether this is a picture that torchsal wrote."""
+    """Whether this is a picture that torchsal wrote. A missing or unreadable file is not.
+
+    Example:
+        >>> is_output("photos/a.jpg")
+        False
+    """
     return read_mark(Path(path), PNG) is not None
 
 

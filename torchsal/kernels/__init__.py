@@ -1,12 +1,12 @@
-"""Fused versions of the hot ops.
+"""Fused versions of the hot ops. Each op names its own, in `torchsal.ops`.
 
-The kernel for `torchsal.ops.<module>.<name>` is the function `<name>` in `<device>/<module>.py`,
-with the same arguments. It may return `NotImplemented` for arguments that it does not cover.
+A kernel takes its op's arguments, and may return `NotImplemented` for those that it does not cover.
 A CUDA kernel also has an entry in its module's `TRIALS`: small arguments for the first-use check.
 """
 
-import importlib
 import importlib.util
+import pkgutil
+import sys
 import warnings
 from collections.abc import Callable
 from functools import cache
@@ -17,37 +17,42 @@ from torch import Tensor
 
 from torchsal.kernels.memory import is_out_of_memory
 
+Kernel = Callable[..., Any]
+
 _COMPILERS = {"cpu": "numba", "cuda": "triton"}
 
 
+def resolve(name: str, device_type: str) -> Kernel:
+    """The function "module:function" in the folder of this kind of device."""
+    return pkgutil.resolve_name(f"{__name__}.{device_type}.{name}")
+
+
 @cache
-def select(definition: Callable[..., Any], device_type: str) -> Callable[..., Any] | None:
-    """The kernel that replaces the torch op `definition` on this kind of device, if any."""
-    if device_type not in _COMPILERS or not importlib.util.find_spec(_COMPILERS[device_type]):
+def load(name: str, device_type: str, definition: Kernel) -> Kernel | None:
+    """The kernel that replaces the torch op `definition`, unless this machine cannot run it."""
+    if not importlib.util.find_spec(_COMPILERS[device_type]):
         return None
-    path = f"{__name__}.{device_type}.{definition.__module__.rpartition('.')[2]}"
-    if not importlib.util.find_spec(path):
-        return None
-    if device_type == "cpu":
-        return getattr(importlib.import_module(path), definition.__name__, None)
-    return _tried(definition, path, device_type)
+    return resolve(name, "cpu") if device_type == "cpu" else tried(name, definition, device_type)
 
 
-def _tried(definition: Callable[..., Any], path: str, device: str) -> Callable[..., Any] | None:
+def tried(name: str, definition: Kernel, device: str) -> Kernel | None:
     """A Triton kernel that builds here and agrees with its definition; else one warning."""
     try:
-        module = importlib.import_module(path)
-        kernel = getattr(module, definition.__name__, None)
-        if kernel:
-            arguments = module.TRIALS[definition.__name__](device)
-            actual, expected = (_magnitudes(op(*arguments)) for op in (kernel, definition))
-            torch.testing.assert_close(actual, expected, atol=1e-3, rtol=1e-3)
+        kernel = resolve(name, "cuda")
+        arguments = trial_arguments(kernel, device)
+        actual, expected = (_magnitudes(op(*arguments)) for op in (kernel, definition))
+        torch.testing.assert_close(actual, expected, atol=1e-3, rtol=1e-3)
     except Exception as error:
         if is_out_of_memory(error):  # No fault of the kernel's: the next call tries it again.
             raise
         _warn_once(error)
         return None
     return kernel
+
+
+def trial_arguments(kernel: Kernel, device: str) -> tuple[Any, ...]:
+    """Those of a CUDA kernel's first-use check."""
+    return sys.modules[kernel.__module__].TRIALS[kernel](device)
 
 
 def _magnitudes(results: Tensor | tuple[Tensor, ...]) -> list[Tensor]:

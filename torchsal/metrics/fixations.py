@@ -35,6 +35,14 @@ class FixationPool:
     """All fixations of a set, from its `(..., 1, H, W)` count maps: the shuffled AUC's negatives.
 
     The pool must include the images being scored. Each image's own fixations are discounted.
+
+    Raises:
+        TypeError: An item is not such a tensor.
+        ValueError: A value is no whole count.
+
+    Example:
+        >>> len(FixationPool([torch.tensor([[[0, 2]]]), torch.tensor([[[1, 0, 0]]])]).points)
+        3
     """
 
     def __init__(self, fixations: Iterable[Tensor]) -> None:
@@ -107,7 +115,7 @@ class FixationComparison:
     def statistics(self, density: Tensor) -> Statistics:
         """All that `FixationScores` accumulates; NaN for an image without fixations."""
         human, unfixated = as_rows(density), self.truth.count == 0
-        fixated_levels, pixel_levels = self.histograms()
+        fixated_levels, pixel_levels = self.level_counts()
         return {
             "auc": self.auc(),
             "auc_judd": self.auc_judd(),
@@ -122,7 +130,7 @@ class FixationComparison:
             "pixel_levels": pixel_levels,
         }
 
-    def histograms(self) -> tuple[Tensor, Tensor]:
+    def level_counts(self) -> tuple[Tensor, Tensor]:
         """How many fixations, and how many pixels, each of the stretched map's levels holds."""
         levels = to_bytes(stretch(self.maps[:, None]))[:, 0]
         fixated = _count_valid(levels.gather(1, self.truth.pixels), self.truth.valid, LEVELS)
@@ -202,11 +210,18 @@ class FixationScores(Scores):
 
     An image without fixations is left out of the means and counted in `skipped()`.
 
-    >>> fixations = torch.eye(8).view(8, 1, 2, 4)
-    >>> scores = FixationScores(FixationPool(fixations))
-    >>> scores.update(fixations, fixations, density=fixations)
-    >>> scores.compute()["sauc"]
-    1.0
+    Args:
+        pool: The whole set's fixations. Without it there is no `sauc`.
+
+    Raises:
+        ValueError: In `update`: the shapes or devices differ, or a value is NaN or no whole count.
+
+    Example:
+        >>> fixations = torch.eye(8).view(8, 1, 2, 4)
+        >>> scores = FixationScores(FixationPool(fixations))
+        >>> scores.update(fixations, fixations, density=fixations)
+        >>> scores.compute()["sauc"]
+        1.0
     """
 
     def __init__(self, pool: FixationPool | None = None) -> None:

@@ -19,7 +19,21 @@ def mask_statistics(predicted: Tensor, masks: Tensor) -> Statistics:
 
 
 class SegmentScores(MaskScores):
-    """`segment_precision`, `segment_recall`, and one `segment_f` from those two means."""
+    """`segment_precision`, `segment_recall`, and one `segment_f` from those two means; in [0, 1].
+
+    Args:
+        masks: "graded" takes values above half of white, and "labels" every value but 0. By default
+            the masks seen so far decide.
+
+    Raises:
+        ValueError: In `update`: the shapes or devices differ, or a value is not finite.
+
+    Example:
+        >>> scores = SegmentScores()
+        >>> scores.update(torch.tensor([[[True, True]]]), torch.tensor([[[True, False]]]))
+        >>> scores.compute()["segment_precision"]
+        0.5
+    """
 
     def update(self, predicted: Tensor, masks: Tensor) -> None:
         """Score `predicted` masks against the true `masks`, both `(..., 1, H, W)`."""

@@ -187,14 +187,22 @@ class ObjectComparison:
 
 
 class ObjectScores(MaskScores):
-    """All seven object metrics, and the precision-recall curve, over any number of batches.
+    """All seven object metrics, each in [0, 1], and the precision-recall curve, over any batches.
 
-    >>> masks = torch.zeros(2, 1, 8, 8, dtype=torch.bool)
-    >>> masks[..., 2:5, 3:7] = True
-    >>> scores = ObjectScores()
-    >>> scores.update(masks.float(), masks)
-    >>> round(scores.compute()["max_f"], 6)
-    1.0
+    Args:
+        masks: "graded" takes values above half of white, and "labels" every value but 0. By default
+            the masks seen so far decide.
+
+    Raises:
+        ValueError: In `update`: the shapes or devices differ, or a value is not finite.
+
+    Example:
+        >>> masks = torch.zeros(2, 1, 8, 8, dtype=torch.bool)
+        >>> masks[..., 2:5, 3:7] = True
+        >>> scores = ObjectScores()
+        >>> scores.update(masks.float(), masks)
+        >>> round(scores.compute()["max_f"], 6)
+        1.0
     """
 
     def update(self, maps: Tensor, masks: Tensor) -> None:

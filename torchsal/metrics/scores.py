@@ -19,7 +19,22 @@ BOOTSTRAP_REPLICATES = 1000
 
 
 class Scores:
-    """Accumulates per-image statistics on the maps' device, and keeps no map."""
+    """Accumulates per-image statistics on the maps' device, and keeps no map.
+
+    This is the base of `ObjectScores`, `SegmentScores` and `FixationScores`, which each have
+    `update`.
+
+    Raises:
+        ValueError: Scores are asked for before any `update`.
+
+    Example:
+        >>> mask = torch.tensor([[[False, True]]])
+        >>> total, shard = torchsal.metrics.ObjectScores(), torchsal.metrics.ObjectScores()
+        >>> shard.update(mask.float(), mask)
+        >>> total.add(shard.statistics())
+        >>> total.intervals()["mae"]
+        (0.0, 0.0)
+    """
 
     def __init__(self) -> None:
         self._batches: list[Statistics] = []
@@ -72,11 +87,7 @@ class Scores:
 
 
 class MaskScores(Scores):
-    """Scores against masks, which are read by one rule: the one that suits all seen so far.
-
-    Args:
-        masks: "graded" takes values above half of white, and "labels" every value but 0.
-    """
+    """Scores against masks, which are read by one rule: the one that suits all seen so far."""
 
     def __init__(self, masks: Reading = "auto") -> None:
         super().__init__()

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from torchsal.ops.dispatch import Backend, fused
+from torchsal.ops.dispatch import fused
 
 Matrix = tuple[tuple[float, float, float], ...]
 
@@ -24,37 +24,39 @@ _XYZ = tuple(
 )
 
 
-@fused
+@fused(cpu="color:mix_channels", cuda="color:mix_channels")
 def mix_channels(images: Tensor, matrix: Matrix) -> Tensor:
     """One output channel for each row of weights in `matrix`."""
+    return _mix(images, matrix)
+
+
+def _mix(images: Tensor, matrix: Matrix) -> Tensor:
     # Not a matrix product, which a user's TF32 or bfloat16 switch would round.
     red, green, blue = images.unbind(-3)
     return torch.stack([(red * r).add(green, alpha=g).add(blue, alpha=b) for r, g, b in matrix], -3)
 
 
-def rgb_to_grey(images: Tensor, *, backend: Backend = "auto") -> Tensor:
+def rgb_to_grey(images: Tensor) -> Tensor:
     """BT.601 luma, (..., 1, H, W)."""
-    return mix_channels(images, (LUMA,), backend=backend)
+    return mix_channels(images, (LUMA,))
 
 
-def rgb_to_ycbcr(images: Tensor, *, backend: Backend = "auto") -> Tensor:
+def rgb_to_ycbcr(images: Tensor) -> Tensor:
     """Full-range BT.601: Y in [0, 1], Cb and Cr in [-0.5, 0.5]."""
-    return mix_channels(images, _YCBCR, backend=backend)
+    return mix_channels(images, _YCBCR)
 
 
-def rgb_to_lab(images: Tensor, *, backend: Backend = "auto") -> Tensor:
+def rgb_to_lab(images: Tensor) -> Tensor:
     """CIELab under D65, with L in [0, 100]."""
-    return lab(images, _XYZ, backend=backend)
+    return lab(images, _XYZ)
 
 
-@fused
+@fused(cpu="color:lab", cuda="color:lab")
 def lab(images: Tensor, to_xyz: Matrix) -> Tensor:
     """CIELab, given the matrix from linear RGB to white-relative XYZ."""
     # The clamps keep the unused branch's gradient finite.
     curved = ((images.clamp_min(0.04045) + 0.055) / 1.055) ** 2.4
-    xyz = mix_channels(
-        torch.where(images > 0.04045, curved, images / 12.92), to_xyz, backend="torch"
-    )
+    xyz = _mix(torch.where(images > 0.04045, curved, images / 12.92), to_xyz)
     root = xyz.clamp_min(0.008856) ** (1 / 3)
     x, y, z = torch.where(xyz > 0.008856, root, 7.787 * xyz + 16 / 116).unbind(-3)
     return torch.stack([116 * y - 16, 500 * (x - y), 200 * (y - z)], -3)

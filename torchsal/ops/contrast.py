@@ -27,7 +27,7 @@ def _blocks(planes: Tensor) -> Sequence[Tensor]:
 
 
 def _backward(
-    grad: Tensor, result: Tensor, planes: Tensor, reach: float, cyclic: bool, *_: object
+    grad: Tensor, result: Tensor, planes: Tensor, reach: float, cyclic: bool
 ) -> list[Tensor]:
     weights = _weights(planes, reach, cyclic)
     parts = [
@@ -37,7 +37,11 @@ def _backward(
     return [torch.cat(parts).view(planes.shape)]
 
 
-@opaque(lambda planes, *_: planes.new_empty(planes.shape), _backward)
+@opaque(
+    fake=lambda planes, *_: planes.new_empty(planes.shape),
+    backward=_backward,
+    gradients=("planes",),
+)
 def gaussian_contrast(planes: Tensor, reach: float, cyclic: bool) -> Tensor:
     """For each cell i of small (N, H, W) planes x, the sum over all j of |x_i - x_j| g(i, j).
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from torchsal.ops.dispatch import Backend, block_length, fused, opaque
+from torchsal.ops.dispatch import block_length, fused, opaque
 from torchsal.ops.filters import mirror
 from torchsal.ops.patches import grid_positions
 
@@ -49,12 +49,12 @@ def _likelihoods(pixels: Tensor, samples: Tensor) -> Iterator[Tensor]:
 
 
 def _backward(
-    grad: Tensor, result: Tensor, planes: Tensor, samples: Tensor, sigma: float, backend: Backend
+    grad: Tensor, result: Tensor, planes: Tensor, samples: Tensor, sigma: float
 ) -> list[Tensor]:
-    return list(rarity_gradients(grad, planes, samples, sigma, backend=backend))
+    return list(rarity_gradients(grad, planes, samples, sigma))
 
 
-@fused
+@fused(cpu="density:rarity_gradients", cuda="density:rarity_gradients")
 def rarity_gradients(
     grad: Tensor, planes: Tensor, samples: Tensor, sigma: float
 ) -> tuple[Tensor, Tensor]:
@@ -79,7 +79,13 @@ def rarity_gradients(
     return torch.cat(to_planes)[:, 0], torch.cat(to_samples).to(grad.dtype)
 
 
-@opaque(_fake, _backward)
+@opaque(
+    fake=_fake,
+    backward=_backward,
+    gradients=("planes", "samples"),
+    cpu="density:rarity",
+    cuda="density:rarity",
+)
 def rarity(planes: Tensor, samples: Tensor, sigma: float) -> Tensor:
     """One minus the Gaussian density of each w×w window of (N, H, W) planes: (N, H-w+1, W-w+1).
 
@@ -94,9 +100,7 @@ def rarity(planes: Tensor, samples: Tensor, sigma: float) -> Tensor:
     return torch.cat(parts).unflatten(1, (planes.shape[1] - _window(samples) + 1, -1))
 
 
-def non_redundancy(
-    planes: Tensor, positions: Tensor, window: int, sigma: float, *, backend: Backend = "auto"
-) -> Tensor:
+def non_redundancy(planes: Tensor, positions: Tensor, window: int, sigma: float) -> Tensor:
     """The rarity of every pixel of (B, C, H, W) planes, channel by channel, with mirrored borders.
 
     The samples are the windows around `positions`, which are (n, 2) rows and columns.
@@ -104,7 +108,7 @@ def non_redundancy(
     padded = mirror(planes, window // 2).flatten(0, 1)
     cells = positions[:, None] + grid_positions(window, window, positions)
     samples = padded[:, cells[..., 0], cells[..., 1]]
-    return rarity(padded, samples, float(sigma), backend=backend).view(planes.shape)
+    return rarity(padded, samples, float(sigma)).view(planes.shape)
 
 
 def sample_positions(

@@ -1,102 +1,135 @@
 """Routes an op to its kernel or to the plain torch function that defines it."""
 
 import functools
-from collections.abc import Callable, Sequence
-from typing import Any, Literal, Protocol
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar, cast
 
 import torch
 from torch import Tensor
 
 from torchsal import kernels
+from torchsal.ops.backend import current_backend, use_backend
 
-Backend = Literal["auto", "torch"]
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 _LIBRARY = torch.library.Library("torchsal", "DEF")
 
 
-class Op(Protocol):
-    """An op's definition, called by position, plus the keyword `backend`."""
+class Binding(NamedTuple):
+    """An op's plain torch definition, and by kind of device its kernel, as "module:function"."""
 
-    def __call__(self, *arguments: Any, backend: Backend = "auto") -> Any: ...
+    definition: Callable[..., Any]
+    kernels: Mapping[str, str]
+
+    def run(self, arguments: tuple[Any, ...]) -> Any:
+        first = arguments[0]
+        name = self.kernels.get(first.device.type)
+        if name and _suits_kernels(first):
+            # Triton launches on the current device.
+            with torch.cuda.device_of(first):
+                kernel = kernels.load(name, first.device.type, self.definition)
+                if kernel and (result := kernel(*arguments)) is not NotImplemented:
+                    return result
+        return self.definition(*arguments)
 
 
-def fused(definition: Callable[..., Any]) -> Op:
-    """Use the op's kernel, if it has one, in eager calls that need no gradient.
+#: Every op that has been imported.
+BINDINGS: dict[Callable[..., Any], Binding] = {}
 
-    Autograd and the compiler see the definition itself.
+
+def fused(**kernels_by_device: str) -> Callable[[Function], Function]:
+    """Use the op's `cpu=` or `cuda=` kernel in eager calls that need no gradient.
+
+    Autograd and the compiler see the definition itself. An op is called by position.
     """
 
-    @functools.wraps(definition)
-    def op(*arguments: Any, backend: Backend = "auto") -> Any:
-        if _is_direct(arguments):
-            return _run(definition, arguments, backend)
-        return definition(*arguments)
+    def bind(definition: Function) -> Function:
+        binding = Binding(definition, kernels_by_device)
 
-    return op
+        @functools.wraps(definition)
+        def op(*arguments: Any) -> Any:
+            return binding.run(arguments) if _is_direct(arguments) else definition(*arguments)
+
+        BINDINGS[op] = binding
+        return cast(Function, op)
+
+    return bind
 
 
 def opaque(
-    fake: Callable[..., Tensor], backward: Callable[..., list[Tensor]]
-) -> Callable[[Callable[..., Tensor]], Op]:
-    """Register a `torch.library` op: its kernel also runs under autograd and `torch.compile`.
+    *,
+    fake: Callable[..., Tensor],
+    backward: Callable[..., Sequence[Tensor]],
+    gradients: Sequence[str],
+    **kernels_by_device: str,
+) -> Callable[[Function], Function]:
+    """As `fused`, but a `torch.library` op: its kernel also runs under autograd and the compiler.
 
-    `fake(*arguments)` allocates the result. `backward(grad, result, *arguments, backend)` returns
-    the gradients of the leading floating-point tensors, those before any `positions`. It is an op
-    too, so that its loops stay out of compiled graphs. Tensors precede all other arguments.
+    The op's tensors precede its other arguments.
+
+    Args:
+        fake: Allocates the result, given the arguments.
+        backward: Gives the gradients, from that of the result, the result and the arguments. It is
+            an op too, so that its loops stay out of compiled graphs.
+        gradients: The arguments that have one, in the order in which `backward` gives them.
     """
 
-    def register(definition: Callable[..., Tensor]) -> Op:
-        name = definition.__name__
-        signature = torch.library.infer_schema(definition, mutates_args=()).partition(" -> ")[0]
-        parameters = signature[1:-1]
-        differentiable = sum(
-            parameter.startswith("Tensor") and not parameter.endswith("positions")
-            for parameter in parameters.split(", ")
-        )
-        forward_op = define(
-            name,
-            f"({parameters}, str backend) -> Tensor",
-            lambda *arguments: _run(definition, arguments[:-1], arguments[-1]).contiguous(),
-            lambda *arguments: fake(*arguments[:-1]),
-        )
+    def bind(definition: Function) -> Function:
+        binding, name = Binding(definition, kernels_by_device), definition.__name__
+        places = [list(inspect.signature(definition).parameters).index(x) for x in gradients]
+        schema = torch.library.infer_schema(definition, mutates_args=())
+        # The backend travels with the call, which may be replayed later and on another thread.
+        parameters = schema.removeprefix("(").removesuffix(") -> Tensor") + ", str backend"
+
+        def forward(*arguments: Any) -> Tensor:
+            with use_backend(arguments[-1]):
+                return binding.run(arguments[:-1]).contiguous()
+
+        def reverse(*arguments: Any) -> list[Tensor]:
+            with use_backend(arguments[-1]):
+                return [grad.contiguous() for grad in backward(*arguments[:-1])]
+
+        forward_op = define(name, f"({parameters}) -> Tensor", forward, lambda *x: fake(*x[:-1]))
         backward_op = define(
             f"{name}_backward",
-            f"(Tensor grad, Tensor result, {parameters}, str backend) -> Tensor[]",
-            lambda *arguments: [grad.contiguous() for grad in backward(*arguments)],
-            lambda *arguments: [x.new_empty(x.shape) for x in arguments[2 : 2 + differentiable]],
+            f"(Tensor grad, Tensor result, {parameters}) -> Tensor[]",
+            reverse,
+            lambda grad, result, *x: [x[place].new_empty(x[place].shape) for place in places],
         )
 
         def save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
             ctx.save_for_backward(output, *(x for x in inputs if isinstance(x, Tensor)))
-            ctx.settings = [x for x in inputs if not isinstance(x, Tensor)]
-            ctx.constants = len(inputs) - differentiable
+            ctx.settings, ctx.count = [x for x in inputs if not isinstance(x, Tensor)], len(inputs)
 
         def differentiate(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-            return *backward_op(grad, *ctx.saved_tensors, *ctx.settings), *[None] * ctx.constants
+            found = backward_op(grad, *ctx.saved_tensors, *ctx.settings)
+            return tuple(map(dict(zip(places, found, strict=True)).get, range(ctx.count)))
 
         torch.library.register_autograd(forward_op, differentiate, setup_context=save, lib=_LIBRARY)
 
         @functools.wraps(definition)
-        def op(*arguments: Any, backend: Backend = "auto") -> Tensor:
+        def op(*arguments: Any) -> Tensor:
             if _is_direct(arguments):
-                return _run(definition, arguments, backend)
+                return binding.run(arguments)
             if is_exporting():
                 return definition(*arguments)
-            return forward_op(*arguments, backend)
+            return forward_op(*arguments, current_backend())
 
-        return op
+        BINDINGS[op] = binding
+        return cast(Function, op)
 
-    return register
+    return bind
 
 
 def side_by_side(
-    function: Callable[[Tensor, int], Tensor], batch: Tensor, items: Sequence[int], backend: Backend
+    function: Callable[[Tensor, int], Tensor], batch: Tensor, items: Sequence[int]
 ) -> list[Tensor]:
     """`function(batch, item)` for each item, where its kernels give an image to each thread.
 
     A lone image on the CPU would leave the other threads idle, so there each item gets one.
     """
-    uses_kernels = _is_direct((batch,)) and _suits_kernels(batch, backend)
+    uses_kernels = _is_direct((batch,)) and _suits_kernels(batch)
     if not (uses_kernels and batch.is_cpu and len(batch) == 1 and torch.get_num_threads() > 1):
         return [function(batch, item) for item in items]
     from torchsal.kernels.cpu.threads import run_together  # lazily, like every kernel
@@ -133,10 +166,12 @@ def block_length(item_size: int, like: Tensor) -> int:
     return max(1, (2**18 if in_cache else 2**24) // item_size)
 
 
-def define(name: str, schema: str, real: Callable[..., Any], fake: Callable[..., Any]) -> Any:
+def define(
+    name: str, schema: str, real: Callable[..., Any], fake: Callable[..., Any], *tags: torch.Tag
+) -> Any:
     """Register `torchsal::name` for every device."""
     # `torch.library.custom_op` would import the compiler at the first call, which takes a second.
-    _LIBRARY.define(name + schema, tags=torch.Tag.pt2_compliant_tag)
+    _LIBRARY.define(name + schema, tags=(torch.Tag.pt2_compliant_tag, *tags))
     _LIBRARY.impl(name, real, "CompositeExplicitAutograd")
     torch.library.register_fake(f"torchsal::{name}", fake, lib=_LIBRARY)
     return getattr(torch.ops.torchsal, name).default
@@ -151,17 +186,6 @@ def _is_direct(arguments: tuple[Any, ...]) -> bool:
     )
 
 
-def _suits_kernels(first: Tensor, backend: str) -> bool:
+def _suits_kernels(first: Tensor) -> bool:
     other_precision = first.is_floating_point() and first.dtype != torch.float32
-    return backend == "auto" and first.numel() > 0 and not other_precision
-
-
-def _run(definition: Callable[..., Any], arguments: tuple[Any, ...], backend: str) -> Any:
-    first = arguments[0]
-    if _suits_kernels(first, backend):
-        # Triton launches on the current device.
-        with torch.cuda.device_of(first):
-            kernel = kernels.select(definition, first.device.type)
-            if kernel and (result := kernel(*arguments)) is not NotImplemented:
-                return result
-    return definition(*arguments)
+    return current_backend() == "auto" and first.numel() > 0 and not other_precision

@@ -8,7 +8,7 @@ from torch import Tensor
 from torchsal.ops.dispatch import fused
 
 
-@fused
+@fused(cpu="distance:distance_transform")
 def distance_transform(mask: Tensor) -> tuple[Tensor, Tensor]:
     """For each pixel of a bool `(..., H, W)` mask, the nearest true pixel and its distance.
 

@@ -49,7 +49,7 @@ def correlate(planes: Tensor, filter: Filter, dim: int, border: Border) -> Tenso
     return total
 
 
-@fused
+@fused(cpu="filters:separable_filter", cuda="filters:separable_filter")
 def separable_filter(
     planes: Tensor, vertical: Filter, horizontal: Filter, border: Border
 ) -> Tensor:

@@ -8,7 +8,7 @@ from torchsal.ops.dispatch import fused
 from torchsal.ops.maps import stretch
 
 
-@fused
+@fused(cpu="graph:likeness")
 def likeness(points: Tensor) -> Tensor:
     """(B, N, N): exp(-squared distance) between each two of (B, D, N) centred points."""
     exact = points.double()
@@ -16,7 +16,7 @@ def likeness(points: Tensor) -> Tensor:
     return torch.baddbmm(norms + norms.mT, exact.mT, exact, beta=-1, alpha=2).to(points.dtype).exp()
 
 
-@fused
+@fused(cpu="graph:posterior")
 def posterior(alike: Tensor, figure: Tensor, ground: Tensor) -> Tensor:
     """(B, 1, N): the figure's share of each point's density, given two (B, 1, N) weighted samples
     of the points and their (B, N, N) `likeness`."""
@@ -30,7 +30,7 @@ def neighbors(planes: Tensor, radius: int) -> Tensor:
     return F.pad(planes, (radius,) * 4).unfold(2, grid, 1).unfold(3, grid, 1)
 
 
-@fused
+@fused(cpu="graph:diffusion_matrix")
 def diffusion_matrix(links: Tensor, leaks: Tensor) -> Tensor:
     """(B, N, N): the level of each node of a G×G grid when a unit source flows into another.
 
@@ -54,7 +54,7 @@ def diffusion_matrix(links: Tensor, leaks: Tensor) -> Tensor:
     return (root.mT @ root).to(links.dtype)
 
 
-@fused
+@fused(cpu="graph:settle")
 def settle(
     spread: Tensor, evidence: Tensor, areas: Tensor, threshold: float, rise: float, steepness: float
 ) -> Tensor:

@@ -27,6 +27,11 @@ def to_bytes(values: Tensor) -> Tensor:
     return values if values.dtype == torch.uint8 else values.mul(255).round_().byte()
 
 
+def to_floats(values: Tensor) -> Tensor:
+    """uint8 as float32 in [0, 1]. Floats stay as they are."""
+    return values.float().div_(255) if values.dtype == torch.uint8 else values
+
+
 def histograms(bins: Tensor, count: int, weights: Tensor | None = None) -> Tensor:
     """(..., count): how many of the (..., N) integers in [0, count) each bin holds, as int64; or
     the sum of their `weights`."""
@@ -46,7 +51,7 @@ def centered_gaussian(size: Sequence[int], sigma: float, like: Tensor) -> Tensor
     return profile(size[0])[:, None] * profile(size[1])
 
 
-@fused
+@fused(cpu="maps:excess_sum", cuda="maps:excess_sum")
 def excess_sum(maps: Tensor, levels: Tensor) -> Tensor:
     """Sum gain·(x - low)·max(x - mean, 0) over the channels of (B, C, H, W) maps.
 

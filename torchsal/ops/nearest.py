@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from torchsal.ops.dispatch import Backend, block_length, fused, opaque
+from torchsal.ops.dispatch import block_length, fused, opaque
 
 _EXACT = "donot_use_mm_for_euclid_dist"
 
@@ -29,7 +29,7 @@ def _least(
         yield pairs.topk(count, largest=False, sorted=False)
 
 
-@fused
+@fused(cpu="nearest:nearest_indices", cuda="nearest:nearest_indices")
 def nearest_indices(*arguments: Any) -> Tensor:
     """(B, Q, count): which candidates `nearest_sum` takes for these arguments, in rising order."""
     return torch.cat([least.indices for least in _least(*arguments)], 1).sort().values
@@ -44,7 +44,6 @@ def _backward(
     candidate_positions: Tensor,
     count: int,
     norm: int,
-    backend: Backend,
 ) -> list[Tensor]:
     batch, _, width = candidates.shape
     length = block_length(batch * count, queries)
@@ -52,9 +51,7 @@ def _backward(
     to_queries, to_planes = [], torch.zeros_like(planes)
     blocks = queries.split(length, 1), query_positions.split(length), grad.split(length, 1)
     for block, positions, weights in zip(*blocks, strict=True):
-        index = nearest_indices(
-            block, candidates, positions, candidate_positions, count, norm, backend=backend
-        )
+        index = nearest_indices(block, candidates, positions, candidate_positions, count, norm)
         divisors = 1 + (positions[:, None] - candidate_positions[index]).norm(dim=-1)
         index = index.view(batch, 1, -1).expand(-1, width, -1)
         differences = block.mT[..., None] - planes.gather(2, index).unflatten(2, (-1, count))
@@ -65,7 +62,13 @@ def _backward(
     return [torch.cat(to_queries, 1), -to_planes.mT]
 
 
-@opaque(lambda queries, *_: queries.new_empty(queries.shape[:2]), _backward)
+@opaque(
+    fake=lambda queries, *_: queries.new_empty(queries.shape[:2]),
+    backward=_backward,
+    gradients=("queries", "candidates"),
+    cpu="nearest:nearest_sum",
+    cuda="nearest:nearest_sum",
+)
 def nearest_sum(
     queries: Tensor,
     candidates: Tensor,

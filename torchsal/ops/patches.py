@@ -6,7 +6,7 @@ from torch import Tensor
 from torchsal.ops.dispatch import fused
 
 
-@fused
+@fused(cpu="patches:centered_patches", cuda="patches:centered_patches")
 def centered_patches(planes: Tensor, size: int) -> Tensor:
     """(B, L, C·size²): the patches from the top left, row by row, less their mean patch."""
     squares = planes.unfold(2, size, size).unfold(3, size, size)

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from torchsal.ops.dispatch import Backend, block_length, opaque
+from torchsal.ops.dispatch import block_length, opaque
 
 # Energies under this share of the largest, or this much an entry, are float32 rounding.
 _RELATIVE_FLOOR = 1e-8
@@ -28,9 +28,7 @@ def _energies(components: Tensor, width: int) -> tuple[Tensor, Tensor]:
     return energies, energies > floor
 
 
-def _backward(
-    grad: Tensor, result: Tensor, rows: Tensor, count: int, backend: Backend
-) -> list[Tensor]:
+def _backward(grad: Tensor, result: Tensor, rows: Tensor, count: int) -> list[Tensor]:
     length = block_length(rows[0].numel() + count * min(rows.shape[1:]) ** 2, rows)
     blocks = zip(rows.split(length), result.split(length), grad.split(length), strict=True)
     parts = [_block_backward(*(x.double() for x in block)).to(rows.dtype) for block in blocks]
@@ -67,7 +65,13 @@ def _resolvent(gram: Tensor, leading: Tensor, energies: Tensor, sources: Tensor)
     return among + torch.where(failed[:, None] == 0, beyond[..., 0].mT, 0)
 
 
-@opaque(lambda rows, count: rows.new_empty(*rows.shape[:2], count), _backward)
+@opaque(
+    fake=lambda rows, count: rows.new_empty(*rows.shape[:2], count),
+    backward=_backward,
+    gradients=("rows",),
+    cpu="pca:leading_components",
+    cuda="pca:leading_components",
+)
 def leading_components(rows: Tensor, count: int) -> Tensor:
     """Project (B, L, D) rows on their `count` <= min(L, D) leading axes: (B, L, count).
 
@@ -85,12 +89,12 @@ def leading_components(rows: Tensor, count: int) -> Tensor:
     return torch.cat(parts).to(rows.dtype)
 
 
-def principal_features(rows: Tensor, count: int, *, whiten: bool, backend: Backend) -> Tensor:
+def principal_features(rows: Tensor, count: int, *, whiten: bool) -> Tensor:
     """Up to `count` leading components of (B, L, D) rows whose entries are of order one.
 
     `whiten` scales each to unit norm. One that holds only rounding error becomes zeros.
     """
     length, width = rows.shape[1:]
-    components = leading_components(rows, min(count, length, width), backend=backend)
+    components = leading_components(rows, min(count, length, width))
     energies, real = _energies(components, width)
     return components * (real * torch.where(real, energies, 1).rsqrt() if whiten else real)

@@ -3,28 +3,25 @@
 import torch
 from torch import Tensor
 
-from torchsal.ops.dispatch import Backend
 from torchsal.ops.filters import Filter, separable_filter
 
 # An even number of taps centres each sample on the 2×2 pixels that it replaces.
 _BINOMIAL = Filter.centered([tap / 32 for tap in (1, 5, 10, 10, 5, 1)])
 
 
-def smooth(planes: Tensor, filter: Filter, *, backend: Backend = "auto") -> Tensor:
+def smooth(planes: Tensor, filter: Filter) -> Tensor:
     """A separable weighted mean that leaves out whatever lies beyond the border."""
     ones = torch.ones(planes.shape[-2:], dtype=planes.dtype, device=planes.device)
-    total, weight = (
-        separable_filter(x, filter, filter, "zeros", backend=backend) for x in (planes, ones)
-    )
+    total, weight = (separable_filter(x, filter, filter, "zeros") for x in (planes, ones))
     return total / weight
 
 
-def gaussian_pyramid(planes: Tensor, levels: int, *, backend: Backend = "auto") -> list[Tensor]:
+def gaussian_pyramid(planes: Tensor, levels: int) -> list[Tensor]:
     """The planes and `levels` - 1 successive halvings; an odd side rounds down, as far as 1."""
     pyramid = [planes]
     for _ in range(levels - 1):
         # Branches, not `max`: under torch.compile, nested symbolic maxima take minutes.
         rows, columns = (side - 1 if side > 1 else 1 for side in planes.shape[-2:])
-        planes = smooth(planes, _BINOMIAL, backend=backend)[..., :rows:2, :columns:2]
+        planes = smooth(planes, _BINOMIAL)[..., :rows:2, :columns:2]
         pyramid.append(planes)
     return pyramid

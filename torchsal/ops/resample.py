@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from torchsal.kernels.filter import Interpolation, resampling_taps
-from torchsal.ops.dispatch import Backend, fused
+from torchsal.ops.dispatch import fused
 
 _STEEPEST = 32
 
@@ -23,23 +23,17 @@ def fit(size: Sequence[int], longer_side: int) -> tuple[int, int]:
     )
 
 
-def resize(
-    planes: Tensor,
-    size: Sequence[int],
-    mode: Interpolation = "bilinear",
-    *,
-    backend: Backend = "auto",
-) -> Tensor:
+def resize(planes: Tensor, size: Sequence[int], mode: Interpolation = "bilinear") -> Tensor:
     """Resize, with antialiasing when shrinking. Bicubic is Keys' kernel with a = -0.5.
 
     Resized uint8 planes come back as float32, unrounded.
     """
     if planes.shape[-2] == size[0] and planes.shape[-1] == size[1]:
         return planes
-    return interpolate(planes, size[0], size[1], mode, backend=backend)
+    return interpolate(planes, size[0], size[1], mode)
 
 
-@fused
+@fused(cpu="resample:interpolate")
 def interpolate(planes: Tensor, height: int, width: int, mode: Interpolation) -> Tensor:
     """`resize`, to another size."""
     planes = planes if planes.is_floating_point() else planes.float()
@@ -56,7 +50,7 @@ def interpolate(planes: Tensor, height: int, width: int, mode: Interpolation) ->
     return planes.contiguous()
 
 
-@fused
+@fused(cpu="resample:paint_patches")
 def paint_patches(
     grid: Tensor, patch_size: int, size: Sequence[int], mode: Literal["bilinear", "nearest"]
 ) -> Tensor:

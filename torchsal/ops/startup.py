@@ -4,9 +4,12 @@ import threading
 
 import torch
 from torch import Tensor
+from torch._subclasses import FakeTensor
+
+from torchsal.ops.dispatch import is_tracing
 
 _LOCK = threading.Lock()
-_loaded: set[str] = set()
+_loaded: set[torch.device] = set()
 
 
 def load_linalg(like: Tensor) -> None:
@@ -14,7 +17,7 @@ def load_linalg(like: Tensor) -> None:
 
     That call loads a library, and raises in a thread that joins it (PyTorch issue 90613).
     """
-    if like.is_cuda and like.device.type not in _loaded:
+    if like.is_cuda and not is_tracing() and not isinstance(like, FakeTensor) and not _loaded:
         with _LOCK:
             torch.linalg.cholesky_ex(like.new_ones(1, 1, dtype=torch.float32))
-            _loaded.add(like.device.type)
+            _loaded.add(like.device)

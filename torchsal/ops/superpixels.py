@@ -19,7 +19,7 @@ def seeds(planes: Tensor, grid: int) -> Tensor:
     return F.pad(F.avg_pool2d(planes, planes.shape[-1] // grid), (0, 0, 0, 0, 2, 0))
 
 
-@fused
+@fused(cpu="superpixels:pool", cuda="superpixels:pool")
 def pool(planes: Tensor, centers: Tensor) -> tuple[Tensor, Tensor]:
     """One round of soft k-means: the new (B, 2 + C, G, G) centres and (B, 1, G, G) areas in cells.
 
@@ -37,7 +37,7 @@ def pool(planes: Tensor, centers: Tensor) -> tuple[Tensor, Tensor]:
     return totals[:, 1:] / totals[:, :1], totals[:, :1]
 
 
-@fused
+@fused(cpu="superpixels:paint", cuda="superpixels:paint")
 def paint(planes: Tensor, centers: Tensor, values: Tensor) -> Tensor:
     """(B, 1, S, S): the superpixels' (B, 1, G, G) values, spread over their pixels."""
     painted = (_shares(planes, centers) * _around(values, 0)[0]).sum(1)

@@ -7,7 +7,6 @@ from typing import Literal, NamedTuple
 import numpy as np
 from torch import Tensor
 
-from torchsal.ops.dispatch import Backend
 from torchsal.ops.filters import Filter, separable_filter
 
 Bands = Literal["approximation", "detail", "all"]
@@ -60,7 +59,7 @@ def _cascade(response: np.ndarray, taps: np.ndarray, spacing: int) -> np.ndarray
 
 
 def wavelet_bands(
-    planes: Tensor, bank: tuple[Level, ...], bands: Bands = "all", *, backend: Backend = "auto"
+    planes: Tensor, bank: tuple[Level, ...], bands: Bands = "all"
 ) -> Iterator[Tensor]:
     """Sub-bands of (..., H, W) planes with mirrored borders, from the finest level on.
 
@@ -69,7 +68,7 @@ def wavelet_bands(
     for low, high, stride in bank:
         details = [] if bands == "approximation" else [(high, low), (low, high), (high, high)]
         approximation, *others = [
-            separable_filter(planes, *pair, "reflect", backend=backend)[..., ::stride, ::stride]
+            separable_filter(planes, *pair, "reflect")[..., ::stride, ::stride]
             for pair in [(low, low), *details]
         ]
         if bands != "detail":

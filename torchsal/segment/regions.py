@@ -10,6 +10,7 @@ from torchsal.batching import prefetch
 from torchsal.detectors import settings
 from torchsal.detectors.inputs import check_layout, check_values
 from torchsal.ops.color import rgb_to_lab
+from torchsal.ops.maps import to_floats
 from torchsal.ops.mean_shift import mean_shift_filter
 
 # EDISON's stopping rule.
@@ -32,6 +33,16 @@ def mean_shift_regions(
 
     Returns:
         int64 `(..., 1, H, W)` on the images' device. Each image's labels count from 0.
+
+    Raises:
+        TypeError: The images are not a tensor of such a dtype.
+        ValueError: They have another layout or range, or a setting is bad.
+
+    Example:
+        >>> image = torch.zeros(3, 20, 20)
+        >>> image[0, :, 10:] = 1
+        >>> mean_shift_regions(image).unique().tolist()
+        [0, 1]
     """
     check_values([check_layout(images)], None, None)
     spatial_radius = settings.integer("spatial_radius", spatial_radius)
@@ -43,7 +54,7 @@ def mean_shift_regions(
     regions = torch.empty_like(batch[:, 0], dtype=torch.int64)
 
     def climb(image: Tensor) -> np.ndarray:
-        lab = rgb_to_lab(_unit_range(image))
+        lab = rgb_to_lab(to_floats(image).float().clamp(0, 1))
         return mean_shift_filter(lab, spatial_radius, color_radius, _SETTLED, _MAX_STEPS).numpy()
 
     # Labelling takes one thread, so it goes on while the next images climb.
@@ -52,10 +63,6 @@ def mean_shift_regions(
     for out, labels in zip(regions, prefetch(label, map(climb, batch), workers), strict=True):
         out.copy_(torch.from_numpy(labels))
     return regions.reshape(*images.shape[:-3], 1, *images.shape[-2:]).to(images.device)
-
-
-def _unit_range(image: Tensor) -> Tensor:
-    return image / 255 if image.dtype == torch.uint8 else image.float().clamp(0, 1)
 
 
 def _label(modes: np.ndarray, color_radius: float, min_area: int) -> np.ndarray:

@@ -18,23 +18,63 @@ from torchsal.segment.regions import mean_shift_regions
 def otsu(maps: Tensor) -> Tensor:
     """Keep the pixels above Otsu's threshold, chosen among 256 levels.
 
-    >>> otsu(torch.tensor([[[0.1, 0.2, 0.8, 0.9]]])).tolist()
-    [[[False, False, True, True]]]
+    Args:
+        maps: `(..., 1, H, W)`, uint8 or float.
+
+    Returns:
+        Bool masks of that shape, on that device. A constant map gives an empty one.
+
+    Raises:
+        ValueError: The maps have another shape, or are not finite.
+
+    Example:
+        >>> otsu(torch.tensor([[[0.1, 0.2, 0.8, 0.9]]])).tolist()
+        [[[False, False, True, True]]]
     """
     check_maps(maps)
     return chunkwise(_above_otsu, maps).view(maps.shape)
 
 
 def twice_mean(maps: Tensor) -> Tensor:
-    """Keep the pixels above twice the map's mean; in a map so bright that none is, its peak."""
+    """Keep the pixels above twice the map's mean; in a map so bright that none is, its peak.
+
+    Args:
+        maps: `(..., 1, H, W)`, uint8 or float.
+
+    Returns:
+        Bool masks of that shape, on that device. A constant map gives an empty one.
+
+    Raises:
+        ValueError: The maps have another shape, or are not finite.
+
+    Example:
+        >>> twice_mean(torch.tensor([[[0.0, 0.1, 0.4, 0.9]]])).tolist()
+        [[[False, False, False, True]]]
+    """
     check_maps(maps)
     return chunkwise(_above_twice_mean, maps).view(maps.shape)
 
 
 def mean_shift(maps: Tensor, images: Tensor) -> Tensor:
-    """Keep the mean-shift regions of `images`, `(..., 3, H, W)`, that are salient in `maps`.
+    """Keep the mean-shift regions of the images that are salient in their maps.
 
     This is the protocol of Achanta et al., CVPR 2009, which Zhou et al. follow.
+
+    Args:
+        maps: `(..., 1, H, W)`, uint8 or float.
+        images: `(..., 3 or 1, H, W)`, uint8 or float in [0, 1].
+
+    Returns:
+        Bool masks of that shape, on that device. A constant map gives an empty one.
+
+    Raises:
+        ValueError: The shapes differ, a map is not finite, or the images have another range.
+
+    Example:
+        >>> image = torch.zeros(3, 40, 40)
+        >>> image[0, 10:20, 10:20] = 1
+        >>> int(mean_shift(torchsal.functional.blur(image[:1]), image).sum())
+        100
     """
     return salient_regions(maps, mean_shift_regions(images))
 
@@ -42,7 +82,20 @@ def mean_shift(maps: Tensor, images: Tensor) -> Tensor:
 def salient_regions(maps: Tensor, regions: Tensor) -> Tensor:
     """Keep the regions whose mean is above twice the map's mean.
 
-    `regions` holds labels from 0, below the number of pixels, and has the shape of `maps`.
+    Args:
+        maps: `(..., 1, H, W)`, uint8 or float.
+        regions: Of that shape: integer labels from 0, below the number of pixels.
+
+    Returns:
+        Bool masks of that shape, on that device. A constant map gives an empty one.
+
+    Raises:
+        ValueError: The shapes differ, a map is not finite, or a label is out of range.
+
+    Example:
+        >>> maps, regions = torch.tensor([[[0, 0, 0, 0.4, 1]]]), torch.tensor([[[0, 0, 0, 1, 1]]])
+        >>> salient_regions(maps, regions).tolist()
+        [[[False, False, False, True, True]]]
     """
     check_pair(maps, regions, "regions")
     pixels = maps.shape[-2:].numel()

@@ -6,6 +6,7 @@ import torch
 from torch import nn
 from torchvision.transforms import v2
 
+from torchsal.ops.maps import to_bytes
 from torchsal.transforms.sample import as_detector, is_image, require_image, unwrap, wrap_like
 
 
@@ -17,6 +18,10 @@ class AppendSaliency(v2.Transform):
 
     Args:
         detector: A name, or a module from images to maps.
+
+    Raises:
+        TypeError: The sample has no image tensor, or `detector` is neither a name nor a module.
+        ValueError: As the detector.
 
     Example:
         >>> AppendSaliency("mspca")(torch.rand(2, 3, 32, 32)).shape
@@ -35,6 +40,5 @@ class AppendSaliency(v2.Transform):
             return item
         images = unwrap(item)
         maps = self.detector(images)
-        if images.dtype == torch.uint8:
-            maps = (255 * maps).round()
-        return wrap_like(torch.cat([images, maps.to(images.dtype)], dim=-3), item)
+        maps = to_bytes(maps) if images.dtype == torch.uint8 else maps.to(images.dtype)
+        return wrap_like(torch.cat([images, maps], dim=-3), item)

@@ -32,6 +32,10 @@ class SaliencyCrop(v2.Transform):
         aspect: Instead of `size`, the largest window of this width / height.
         detector: A name, or a module from images to maps.
 
+    Raises:
+        TypeError: The sample has no image tensor, or `detector` is neither a name nor a module.
+        ValueError: The window does not fit, or a batch's targets do not match its images.
+
     Example:
         >>> SaliencyCrop(aspect=1, detector="mspca")(torch.rand(2, 3, 32, 48)).shape
         torch.Size([2, 3, 32, 32])

@@ -26,6 +26,10 @@ class SaliencyMix(v2.CutMix):
         num_classes: Needed unless the labels are `(B, classes)` already.
         labels_getter: As for `v2.CutMix`.
 
+    Raises:
+        TypeError: The sample has no image tensor, or `detector` is neither a name nor a module.
+        ValueError: The images are not a batch, or the labels do not match them.
+
     Example:
         >>> mix = SaliencyMix("mspca", num_classes=10)
         >>> images, labels = mix(torch.rand(4, 3, 32, 32), torch.tensor([0, 1, 2, 3]))

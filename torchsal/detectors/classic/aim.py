@@ -29,8 +29,17 @@ class InformationMaximization(Detector):
 
     It is built on histograms, and has no gradient.
 
+    `Detector` describes the input, the output and the common keywords.
+
     Args:
         blur: Smooth the map, as the fixation benchmarks do and the salient-object ones do not.
+
+    Raises:
+        ValueError: A setting is bad.
+
+    Example:
+        >>> InformationMaximization()(torch.rand(2, 3, 60, 80)).shape
+        torch.Size([2, 1, 60, 80])
     """
 
     capabilities = Detector.capabilities - {"gradients"}
@@ -48,7 +57,7 @@ class InformationMaximization(Detector):
         groups = filter_responses(planes, self._filters)
         total = torch.stack([self._information(group) for group in groups]).sum(0)
         if self.blur:
-            total = separable_filter(total, _BLUR, _BLUR, "zeros", backend=self.backend)
+            total = separable_filter(total, _BLUR, _BLUR, "zeros")
         # The least score fills the frame where the filters do not fit.
         frame = (images.shape[-1] - total.shape[-1]) // 2
         return F.pad(total - total.amin((2, 3), keepdim=True), (frame,) * 4)

@@ -3,6 +3,7 @@ reimplementation of Tsai and Chang."""
 
 import operator
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -26,16 +27,33 @@ _SIDE = 250
 _NEIGHBORS = 64
 _POSITION_WEIGHT = 3
 _LEAST_SCALE = 20
-# Each scale in per cent, the side of its patches, and the step between the patches that are scored.
+
+
+class _Scale(NamedTuple):
+    percent: int
+    side: int  # of its patches
+    step: int  # between the patches that are scored
+
+
 # The source scores every pixel, and compares whole patches and not their leading components.
-_SCALES = ((100, 7, 3), (80, 5, 3), (50, 3, 2), (30, 3, 1))
+_SCALES = (_Scale(100, 7, 3), _Scale(80, 5, 3), _Scale(50, 3, 2), _Scale(30, 3, 1))
 _COMPONENTS = 16
 _FOCUS_LEVEL, _FOCUS_MARGIN = 0.8, 0.04
 _FOCUS_CELLS = 84
 
 
 class ContextAware(Detector):
-    """Context-aware: patches unlike their best matches, near the foci (Goferman et al.)."""
+    """Context-aware: patches unlike their best matches, near the foci (Goferman et al.).
+
+    `Detector` describes the input, the output and the common keywords.
+
+    Raises:
+        ValueError: A setting is bad.
+
+    Example:
+        >>> ContextAware()(torch.rand(2, 3, 60, 80)).shape
+        torch.Size([2, 1, 60, 80])
+    """
 
     cpu_chunk_pixels = 2**17
     gpu_chunk_pixels = 2**22
@@ -46,10 +64,10 @@ class ContextAware(Detector):
 
     def score(self, images: Tensor) -> Tensor:
         size = images.shape[-2:]
-        lab = centered(stretch_above(rgb_to_lab(images, backend=self.backend), 1.0))
+        lab = centered(stretch_above(rgb_to_lab(images), 1.0))
         scales = [self._distinctness(lab, *scale) for scale in _SCALES]
-        maps = torch.stack([resize(x, size, backend=self.backend) for x in scales]).mean(0)
-        return fade_with(maps, resize(_distances_from_foci(maps), size, backend=self.backend))
+        maps = torch.stack([resize(x, size) for x in scales]).mean(0)
+        return fade_with(maps, resize(_distances_from_foci(maps), size))
 
     def _distinctness(self, lab: Tensor, scale: int, side: int, step: int) -> Tensor:
         """The map of one scale, which is 0 where the patch does not fit."""
@@ -63,21 +81,21 @@ class ContextAware(Detector):
         ]
         rows = torch.cat([queries, *(patches for patches, _ in sources)], 1)
         if rows.shape[1] > rows.shape[2]:
-            rows = leading_components(rows, _COMPONENTS, backend=self.backend)
+            rows = leading_components(rows, _COMPONENTS)
         queries, candidates = rows[:, : len(positions)], rows[:, len(positions) :]
         places = torch.cat([places for _, places in sources])
         count = min(_NEIGHBORS, len(places))
-        total = nearest_sum(queries, candidates, positions, places, count, 2, backend=self.backend)
+        total = nearest_sum(queries, candidates, positions, places, count, 2)
         scores = -torch.expm1(total * (-49 / side**2) / count)
 
         height, width = (length - side + 1 for length in padded.shape[-2:])
         scores = scores.unflatten(1, (1, -1, (width + step - 1) // step))
-        scores = resize(scores, (height, width), backend=self.backend)
+        scores = resize(scores, (height, width))
         return F.pad(scores, ((planes.shape[-1] - width) // 2,) * 4)
 
     def _scaled(self, planes: Tensor, percent: int) -> Tensor:
         size = [(length * percent + 99) // 100 for length in planes.shape[-2:]]
-        return resize(planes, size, backend=self.backend)
+        return resize(planes, size)
 
 
 def _distances_from_foci(maps: Tensor) -> Tensor:

@@ -12,8 +12,17 @@ class FrequencyTuned(Detector):
     """Frequency-tuned: each colour's distance from the image's mean (Achanta et al.).
 
     The distance is in CIELab and squared, as in the authors' C++ code.
+
+    `Detector` describes the input, the output and the common keywords.
+
+    Raises:
+        ValueError: A setting is bad.
+
+    Example:
+        >>> FrequencyTuned()(torch.rand(2, 3, 60, 80)).shape
+        torch.Size([2, 1, 60, 80])
     """
 
     def score(self, images: Tensor) -> Tensor:
-        lab = centered(rgb_to_lab(images, backend=self.backend))
-        return smooth(lab, BINOMIAL, backend=self.backend).square().sum(1, keepdim=True)
+        lab = centered(rgb_to_lab(images))
+        return smooth(lab, BINOMIAL).square().sum(1, keepdim=True)

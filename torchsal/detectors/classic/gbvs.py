@@ -41,9 +41,18 @@ _DKL = tuple(tuple((axis / abs(axis).sum()).tolist()) for axis in _AXES)
 class GraphBased(Detector):
     """Graph-based visual saliency: where a random walk over features lingers (Harel et al.).
 
+    `Detector` describes the input, the output and the common keywords.
+
     Args:
         variant: "authors" has the defaults of Harel's toolbox, made for fixations. "benchmark"
             gives the GB maps of the salient-object benchmarks: sharp, and without a centre bias.
+
+    Raises:
+        ValueError: A setting is bad.
+
+    Example:
+        >>> GraphBased()(torch.rand(2, 3, 60, 80)).shape
+        torch.Size([2, 1, 60, 80])
     """
 
     least_pixels = harel.LEAST_PIXELS
@@ -60,32 +69,32 @@ class GraphBased(Detector):
 
     def _authors(self, images: Tensor) -> Tensor:
         size, features = fit_within(images.shape[-2:], 32), []
-        for level in harel.intensity_pyramid(images, 5, self.backend)[2:]:
+        for level in harel.intensity_pyramid(images, 5)[2:]:
             rgb, intensity = level.split(3, 1)
-            colors = mix_channels(_emitted_light(rgb), _DKL, backend=self.backend)
+            colors = mix_channels(_emitted_light(rgb), _DKL)
             edges = harel.orientations(intensity, self._gabors)
             edges = harel.fade_border(edges, harel.GABOR_RADIUS)
             planes = torch.cat([colors, intensity, edges], 1)
-            features.append(resize(planes, size, "bicubic", backend=self.backend))
+            features.append(resize(planes, size, "bicubic"))
         activations = self._equilibrium(torch.cat(features, 1), cyclic=False)
         total = (activations**1.5).sum(1, keepdim=True)
-        return harel.finish(total, 0.02 * 32, images.shape[-2:], self.backend)
+        return harel.finish(total, 0.02 * 32, images.shape[-2:])
 
     def _benchmark(self, images: Tensor) -> Tensor:
         size, channels = fit_within(images.shape[-2:], 40), []
-        for level in harel.intensity_pyramid(images, 4, self.backend)[1:]:
+        for level in harel.intensity_pyramid(images, 4)[1:]:
             intensity = level[:, 3:]
             edges = harel.orientations(intensity, self._gabors)
             for features in (harel.opponent_colors(level), intensity, edges):
-                features = resize(features, size, "bicubic", backend=self.backend)
+                features = resize(features, size, "bicubic")
                 activations = self._equilibrium(features, cyclic=True)
                 channels.append(activations.square().mean(1, keepdim=True))
         total = torch.stack(channels).sum(0)
-        return resize(total, images.shape[-2:], "bicubic", backend=self.backend)
+        return resize(total, images.shape[-2:], "bicubic")
 
     def _equilibrium(self, features: Tensor, cyclic: bool) -> Tensor:
         """Of each map's Markov chain. Its weights are symmetric, so this is the share of degree."""
-        degrees = gaussian_contrast(features.flatten(0, 1), 0.15, cyclic, backend=self.backend)
+        degrees = gaussian_contrast(features.flatten(0, 1), 0.15, cyclic)
         degrees = degrees.view(features.shape) + _LEAST_DEGREE
         return degrees / degrees.sum((2, 3), keepdim=True)
 

@@ -9,7 +9,6 @@ from torch import Tensor
 
 from torchsal.detectors.classic.steps import centered
 from torchsal.ops.convolution import filter_responses
-from torchsal.ops.dispatch import Backend
 from torchsal.ops.filters import Filter, pad, separable_filter
 from torchsal.ops.pyramid import gaussian_pyramid
 from torchsal.ops.resample import resize
@@ -30,10 +29,10 @@ def gabor_filters() -> Tensor:
     return (filters / filters.norm(dim=(2, 3), keepdim=True)).flatten(0, 1)[:, None]
 
 
-def intensity_pyramid(images: Tensor, levels: int, backend: Backend) -> list[Tensor]:
+def intensity_pyramid(images: Tensor, levels: int) -> list[Tensor]:
     """Levels of (B, 4, H, W) planes: R, G, B and the intensity, which is the greatest of them."""
     planes = torch.cat([images, images.amax(1, keepdim=True)], 1)
-    return gaussian_pyramid(planes, levels, backend=backend)
+    return gaussian_pyramid(planes, levels)
 
 
 def opponent_colors(level: Tensor) -> Tensor:
@@ -63,8 +62,8 @@ def fade_border(planes: Tensor, width: int) -> Tensor:
     return planes * (ramp(planes.shape[-2])[:, None] * ramp(planes.shape[-1]))
 
 
-def finish(maps: Tensor, sigma: float, size: Sequence[int], backend: Backend) -> Tensor:
+def finish(maps: Tensor, sigma: float, size: Sequence[int]) -> Tensor:
     """Fade the border of small maps, blur them by `sigma` cells and enlarge them to `size`."""
     blur = Filter.gaussian(2 * math.floor(2 * sigma + 0.5) + 1, sigma)
-    maps = separable_filter(fade_border(maps, 4), blur, blur, "replicate", backend=backend)
-    return resize(maps, size, "bicubic", backend=backend)
+    maps = separable_filter(fade_border(maps, 4), blur, blur, "replicate")
+    return resize(maps, size, "bicubic")

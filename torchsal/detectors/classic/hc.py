@@ -19,6 +19,15 @@ class HistogramContrast(Detector):
     """Histogram contrast: each colour's distance from the image's palette (Cheng et al.).
 
     It is built on a histogram, and has no gradient.
+
+    `Detector` describes the input, the output and the common keywords.
+
+    Raises:
+        ValueError: A setting is bad.
+
+    Example:
+        >>> HistogramContrast()(torch.rand(2, 3, 60, 80)).shape
+        torch.Size([2, 1, 60, 80])
     """
 
     capabilities = Detector.capabilities - {"gradients"}
@@ -28,7 +37,7 @@ class HistogramContrast(Detector):
     def score(self, images: Tensor) -> Tensor:
         images = images.detach()
         cells = (images * (_SIDE - 1e-4)).floor_()
-        bins = mix_channels(cells, ((_SIDE**2, _SIDE, 1),), backend=self.backend).flatten(2).long()
+        bins = mix_channels(cells, ((_SIDE**2, _SIDE, 1),)).flatten(2).long()
         counts = histograms(bins[:, 0], _SIDE**3)
         sums = histograms(bins.expand(-1, 3, -1), _SIDE**3, images.flatten(2).double())
 
@@ -36,13 +45,13 @@ class HistogramContrast(Detector):
         counts = histograms(color_of_bin, _MOST_COLORS, counts)
         sums = histograms(color_of_bin[:, None].expand(-1, 3, -1), _MOST_COLORS, sums)
         colors = (sums / counts[:, None].clamp_min(1)).to(images.dtype)
-        lab = rgb_to_lab(colors[..., None], backend=self.backend)
+        lab = rgb_to_lab(colors[..., None])
         table = _smoothed_contrast(lab, counts).gather(1, color_of_bin)
 
         scores = table.gather(1, bins[:, 0]).view(-1, 1, *images.shape[-2:])
         # Stretched first, so that a single colour gives exact zeros.
         scores = stretch(scores)
-        return separable_filter(scores, BINOMIAL, BINOMIAL, "reflect", backend=self.backend)
+        return separable_filter(scores, BINOMIAL, BINOMIAL, "reflect")
 
 
 def _palette(counts: Tensor) -> Tensor:

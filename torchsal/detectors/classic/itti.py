@@ -20,7 +20,17 @@ _LEAST_RANGE = 1e-10
 
 
 class IttiKoch(Detector):
-    """Centre-surround differences of colour, intensity and orientation (Itti et al.)."""
+    """Centre-surround differences of colour, intensity and orientation (Itti et al.).
+
+    `Detector` describes the input, the output and the common keywords.
+
+    Raises:
+        ValueError: A setting is bad.
+
+    Example:
+        >>> IttiKoch()(torch.rand(2, 3, 60, 80)).shape
+        torch.Size([2, 1, 60, 80])
+    """
 
     least_pixels = harel.LEAST_PIXELS
 
@@ -34,7 +44,7 @@ class IttiKoch(Detector):
         side = operator.index(max((longer + 4) // 8, min(longer, _LEAST_MAP_SIDE)))
         size = fit(images.shape[-2:], side)
         # Float64, because one local maximum more or less reweights a whole feature.
-        pyramid = harel.intensity_pyramid(images.double(), 6, self.backend)
+        pyramid = harel.intensity_pyramid(images.double(), 6)
         levels = [self._features(level) for level in pyramid[2:]]
         fine, coarse = (
             self._promote(self._center_surround(center, surround, size))
@@ -42,7 +52,7 @@ class IttiKoch(Detector):
         )
         channels = [group.sum(1) for group in (fine + coarse).split([2, 1, 4], 1)]
         total = self._promote(torch.stack(channels, 1)).sum(1, keepdim=True)
-        return harel.finish(total.to(images.dtype), 0.03 * side, images.shape[-2:], self.backend)
+        return harel.finish(total.to(images.dtype), 0.03 * side, images.shape[-2:])
 
     def _features(self, level: Tensor) -> Tensor:
         intensity = level[:, 3:]
@@ -50,8 +60,8 @@ class IttiKoch(Detector):
         return torch.cat([harel.opponent_colors(level), intensity, edges], 1)
 
     def _center_surround(self, center: Tensor, surround: Tensor, size: Sequence[int]) -> Tensor:
-        surround = resize(surround, center.shape[-2:], "bicubic", backend=self.backend)
-        return resize((center - surround).square(), size, "bicubic", backend=self.backend)
+        surround = resize(surround, center.shape[-2:], "bicubic")
+        return resize((center - surround).square(), size, "bicubic")
 
     def _promote(self, maps: Tensor) -> Tensor:
         """The operator N, which favours a map with one peak over a map with many."""

@@ -15,6 +15,15 @@ class LuminanceContrast(Detector):
     """Luminance contrast: each grey level's distance from all the others (Zhai and Shah).
 
     It is built on a histogram, and has no gradient.
+
+    `Detector` describes the input, the output and the common keywords.
+
+    Raises:
+        ValueError: A setting is bad.
+
+    Example:
+        >>> LuminanceContrast()(torch.rand(2, 3, 60, 80)).shape
+        torch.Size([2, 1, 60, 80])
     """
 
     capabilities = Detector.capabilities - {"gradients"}
@@ -22,7 +31,7 @@ class LuminanceContrast(Detector):
     least_pixels = 2**13
 
     def score(self, images: Tensor) -> Tensor:
-        grey = rgb_to_grey(images.detach(), backend=self.backend)
+        grey = rgb_to_grey(images.detach())
         # The levels span the image's own range, so that low contrast keeps its detail.
         levels = stretch(grey).flatten(1) * (_LEVELS - 1)
         nearest = levels.round().long()

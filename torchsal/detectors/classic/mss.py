@@ -14,12 +14,21 @@ class SymmetricSurround(Detector):
     """Maximum symmetric surround: each colour against a local mean (Achanta and Süsstrunk).
 
     The mean is that of the largest rectangle centred on the pixel that fits in the image.
+
+    `Detector` describes the input, the output and the common keywords.
+
+    Raises:
+        ValueError: A setting is bad.
+
+    Example:
+        >>> SymmetricSurround()(torch.rand(2, 3, 60, 80)).shape
+        torch.Size([2, 1, 60, 80])
     """
 
     def score(self, images: Tensor) -> Tensor:
-        lab = centered(rgb_to_lab(images, backend=self.backend))
+        lab = centered(rgb_to_lab(images))
         surround = _surround_mean(_surround_mean(lab.mT).mT)
-        blurred = smooth(lab, BINOMIAL, backend=self.backend)
+        blurred = smooth(lab, BINOMIAL)
         return (blurred - surround).square().sum(1, keepdim=True)
 
 

@@ -17,10 +17,19 @@ class SingleScaleNonRedundancy(Detector):
 
     This is the core of `NonRedundancy`, with its defaults, on the CIELab channels themselves.
 
+    `Detector` describes the input, the output and the common keywords.
+
     Args:
         num_samples: How many 3×3 neighbourhoods stand for the image.
         sigma: The width of the Gaussian, in CIELab units.
         seed: Places the samples.
+
+    Raises:
+        ValueError: A setting is bad.
+
+    Example:
+        >>> SingleScaleNonRedundancy()(torch.rand(2, 3, 60, 80)).shape
+        torch.Size([2, 1, 60, 80])
     """
 
     def __init__(
@@ -32,8 +41,8 @@ class SingleScaleNonRedundancy(Detector):
         self.seed = settings.integer("seed", seed, low=0)
 
     def score(self, images: Tensor) -> Tensor:
-        lab = rgb_to_lab(images, backend=self.backend)
+        lab = rgb_to_lab(images)
         height, width = images.shape[-2:]
         positions = sample_positions(height, width, self.num_samples, self.seed, images.device)
-        scores = non_redundancy(lab, positions, _WINDOW, self.sigma, backend=self.backend)
+        scores = non_redundancy(lab, positions, _WINDOW, self.sigma)
         return scores.mean(1, keepdim=True)

@@ -23,9 +23,18 @@ _LEAST_AMPLITUDE = 1e-4
 class SpectralResidual(Detector):
     """Spectral residual: what stands out of the smoothed log spectrum (Hou and Zhang).
 
+    `Detector` describes the input, the output and the common keywords.
+
     Args:
         variant: "benchmark" is Cheng's C++ version, behind the SR maps of the salient-object
             benchmarks. "authors" is their MATLAB script: it keeps the proportions and blurs more.
+
+    Raises:
+        ValueError: A setting is bad.
+
+    Example:
+        >>> SpectralResidual()(torch.rand(2, 3, 60, 80)).shape
+        torch.Size([2, 1, 60, 80])
     """
 
     cpu_chunk_pixels = 2**21
@@ -41,21 +50,21 @@ class SpectralResidual(Detector):
         return [min(side, _SIDE) for side in size] if self.variant == "benchmark" else size
 
     def score(self, images: Tensor) -> Tensor:
-        grey = rgb_to_grey(images, backend=self.backend)
+        grey = rgb_to_grey(images)
         if self.variant == "benchmark":
             scores = self._residual(grey)
-            return separable_filter(scores, BINOMIAL, BINOMIAL, "reflect", backend=self.backend)
+            return separable_filter(scores, BINOMIAL, BINOMIAL, "reflect")
         height, width = images.shape[-2:]
         columns = min(width, _SIDE)
         rows = (height * columns + width - 1) // width
-        scores = self._residual(resize(grey, (rows, columns), "bicubic", backend=self.backend))
-        scores = separable_filter(scores, _WIDE_BLUR, _WIDE_BLUR, "zeros", backend=self.backend)
-        return resize(scores, (height, width), "bicubic", backend=self.backend)
+        scores = self._residual(resize(grey, (rows, columns), "bicubic"))
+        scores = separable_filter(scores, _WIDE_BLUR, _WIDE_BLUR, "zeros")
+        return resize(scores, (height, width), "bicubic")
 
     def _residual(self, grey: Tensor) -> Tensor:
         spectrum = torch.fft.fft2(grey)
         log_amplitude = (_power(spectrum) + _LEAST_AMPLITUDE**2).log() / 2
-        trend = separable_filter(log_amplitude, _MEAN, _MEAN, "replicate", backend=self.backend)
+        trend = separable_filter(log_amplitude, _MEAN, _MEAN, "replicate")
         # Dividing by the trend leaves exp(residual) with the original phase.
         return _power(torch.fft.ifft2(spectrum * (-trend).exp()))
 

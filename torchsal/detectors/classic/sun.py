@@ -18,7 +18,17 @@ _TINY = 1e-12
 
 
 class NaturalStatistics(Detector):
-    """Rarity of ICA responses among natural images (Zhang et al.; retrained filters)."""
+    """Rarity of ICA responses among natural images (Zhang et al.; retrained filters).
+
+    `Detector` describes the input, the output and the common keywords.
+
+    Raises:
+        ValueError: A setting is bad.
+
+    Example:
+        >>> NaturalStatistics()(torch.rand(2, 3, 60, 80)).shape
+        torch.Size([2, 1, 60, 80])
+    """
 
     cpu_chunk_pixels = 2**18
     gpu_chunk_pixels = 2**22
@@ -34,7 +44,7 @@ class NaturalStatistics(Detector):
         # The filters sum to zero, so removing the mean only adds precision.
         images = images - images.mean((1, 2, 3), keepdim=True)
         half = [(side + 1) // 2 for side in images.shape[-2:]]
-        images = resize(images, half, "bicubic", backend=self.backend)
+        images = resize(images, half, "bicubic")
         images = images * images.square().mean((1, 2, 3), keepdim=True).clamp_min(_TINY).rsqrt()
         total, shapes = torch.zeros_like(images[:, :1]), constant(self._shapes, images)
         for group in filter_responses(mirror(images, self._filters.shape[-1] // 2), self._filters):

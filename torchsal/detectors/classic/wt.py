@@ -23,7 +23,17 @@ _TINY = 1e-20
 
 
 class WaveletSaliency(Detector):
-    """Local and global rarity of wavelet details (İmamoğlu et al.)."""
+    """Local and global rarity of wavelet details (İmamoğlu et al.).
+
+    `Detector` describes the input, the output and the common keywords.
+
+    Raises:
+        ValueError: A setting is bad.
+
+    Example:
+        >>> WaveletSaliency()(torch.rand(2, 3, 60, 80)).shape
+        torch.Size([2, 1, 60, 80])
+    """
 
     cpu_chunk_pixels = 2**17
     gpu_chunk_pixels = 2**21
@@ -37,7 +47,7 @@ class WaveletSaliency(Detector):
 
     def score(self, images: Tensor) -> Tensor:
         # Float64, because one pixel more or less above the last threshold reshapes the whole map.
-        lab = rgb_to_lab(images.double(), backend=self.backend)
+        lab = rgb_to_lab(images.double())
         # A channel that spans less than one CIELab unit would be constant in the 8-bit original.
         lab = stretch_above(lab, 1.0)
         # On 0..255, with the squares divided by 10⁴.
@@ -81,7 +91,7 @@ class WaveletSaliency(Detector):
         return cascade
 
     def _blurred(self, maps: Tensor) -> Tensor:
-        maps = separable_filter(maps, _BLUR, _BLUR, "symmetric", backend=self.backend)
+        maps = separable_filter(maps, _BLUR, _BLUR, "symmetric")
         return stretch(maps)
 
 

@@ -74,4 +74,4 @@ def _trial(device: str) -> tuple[Tensor, Matrix]:
     return noise(device, 2, 3, 32, 41), ((0.4, 0.4, 0.2), (0.2, 0.7, 0.1), (0.0, 0.1, 0.9))
 
 
-TRIALS = {"mix_channels": _trial, "lab": _trial}
+TRIALS = {mix_channels: _trial, lab: _trial}

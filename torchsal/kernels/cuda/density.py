@@ -248,6 +248,6 @@ def _trial(device: str) -> tuple[Tensor, Tensor, float]:
 
 
 TRIALS = {
-    "rarity": _trial,
-    "rarity_gradients": lambda device: (noise(device, 2, 18, 38), *_trial(device)),
+    rarity: _trial,
+    rarity_gradients: lambda device: (noise(device, 2, 18, 38), *_trial(device)),
 }

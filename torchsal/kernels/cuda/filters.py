@@ -77,5 +77,5 @@ def separable_filter(
 
 _TRIAL_FILTER = Filter((0.5, 0.2, 0.3), -1, 2)
 TRIALS = {
-    "separable_filter": lambda device: (noise(device, 2, 9, 130), *[_TRIAL_FILTER] * 2, "reflect")
+    separable_filter: lambda device: (noise(device, 2, 9, 130), *[_TRIAL_FILTER] * 2, "reflect")
 }

@@ -38,4 +38,4 @@ def excess_sum(maps: Tensor, levels: Tensor) -> Tensor:
     return out
 
 
-TRIALS = {"excess_sum": lambda device: (noise(device, 2, 3, 32, 41), noise(device, 2, 3, 1, 3))}
+TRIALS = {excess_sum: lambda device: (noise(device, 2, 3, 32, 41), noise(device, 2, 3, 1, 3))}

@@ -97,4 +97,4 @@ def _trial(device: str) -> tuple[Tensor | int, ...]:
     return *(noise(device, *shape) for shape in [(2, 5, 3), (2, 130, 3), (5, 2), (130, 2)]), 20, 1
 
 
-TRIALS = {"nearest_sum": _trial, "nearest_indices": _trial}
+TRIALS = {nearest_sum: _trial, nearest_indices: _trial}

@@ -50,4 +50,4 @@ def centered_patches(planes: Tensor, size: int) -> Tensor:
     return out
 
 
-TRIALS = {"centered_patches": lambda device: (noise(device, 2, 3, 45, 50), 7)}
+TRIALS = {centered_patches: lambda device: (noise(device, 2, 3, 45, 50), 7)}

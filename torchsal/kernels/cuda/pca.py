@@ -182,4 +182,4 @@ def leading_components(rows: Tensor, count: int) -> Tensor:
     return out
 
 
-TRIALS = {"leading_components": lambda device: (noise(device, 2, 10, 300), 3)}
+TRIALS = {leading_components: lambda device: (noise(device, 2, 10, 300), 3)}

@@ -139,4 +139,4 @@ def _trial(device: str) -> tuple[Tensor, Tensor]:
     return 9 * noise(device, 2, 3, 12, 12), noise(device, 2, 5, 4, 4)
 
 
-TRIALS = {"pool": _trial, "paint": lambda device: (*_trial(device), noise(device, 2, 1, 4, 4))}
+TRIALS = {pool: _trial, paint: lambda device: (*_trial(device), noise(device, 2, 1, 4, 4))}
