@@ -1,9 +1,11 @@
 """Milliseconds an image for every detector, metric and transform, by size and batch.
 
-Prints a Markdown table. A dash is a cell that would take too long or hold too many pixels.
+Prints CSV, as in matrix.csv. An empty cell would take too long or hold too many pixels.
 """
 
+import csv
 import math
+import sys
 from collections.abc import Callable
 from functools import cache, partial
 
@@ -67,7 +69,7 @@ def mix(images: Tensor) -> Call:
 
 
 TRUTHS = {
-    mask: ("mae", "max_f", "mean_f", "adaptive_f", "weighted_f", "s_measure", "e_measure"),
+    mask: ("mae", "max_f", "mean_f", "adaptive_f", "weighted_f", "s_measure", "e_measure", "iou"),
     fixations: ("auc", "auc_pooled", "auc_judd", "auc_borji", "sauc", "nss", "ig"),
     density: ("cc", "sim", "kl"),
 }
@@ -92,6 +94,7 @@ GROUPS: dict[str, dict[str, Row]] = {
         "AppendSaliency": lambda images: partial(transforms.AppendSaliency(), images),
         "SaliencyCrop": lambda images: partial(transforms.SaliencyCrop(aspect=0.75), images),
         "SaliencyMix": mix,
+        "find_objects": lambda images: partial(torchsal.find_objects, images),
         "Blur": of_maps(functional.blur),
         "CenterPrior": of_maps(functional.center_prior),
         "otsu": of_maps(segment.otsu),
@@ -126,9 +129,8 @@ def main() -> None:
         for batch in sorted(arguments.batches)
         if batch * pixels(size) <= MOST_PIXELS
     ]
-    print(f"{machine(arguments.device)}\n")
-    print("| |", " | ".join(f"{size} ×{batch}" for size, batch in cells), "|")
-    print("| --- |", " ---: |" * len(cells))
+    table = csv.writer(sys.stdout, lineterminator="\n")
+    table.writerow([machine(arguments.device), *(f"{batch} of {size}" for size, batch in cells)])
     for name in (name for row in arguments.rows for name in GROUPS.get(row, [row])):
         entries, cost, timed = [], 0.0, cells[0][0]  # the latest seconds an image, and their size
         for size, batch in cells:
@@ -136,8 +138,9 @@ def main() -> None:
             guess = cost * batch * max(1, pixels(size) / pixels(timed) / 10)
             if call := guess <= arguments.limit and ROWS[name](load(batch, size)):
                 cost, timed = seconds([call], 0.1)[0] / batch, size
-            entries.append(f"{float(f'{1e3 * cost:.2g}'):g}" if call else "–")
-        print(f"| `{name}` |", " | ".join(entries), "|", flush=True)
+            entries.append(f"{float(f'{1e3 * cost:.2g}'):g}" if call else "")
+        table.writerow([name, *entries])
+        sys.stdout.flush()
 
 
 if __name__ == "__main__":

@@ -45,14 +45,21 @@ def test_an_old_report_is_replaced_by_one_with_its_scores(old):
     options = "--limit", 1, "--no-segment", "--maps", old / "maps", "-o", old / "report"
     assert invoke("eval", "folder", old / "set", *options).exit_code == 0
     before, after = (json.loads((x / "report/scores.json").read_text()) for x in (STORED, old))
-    assert after["center"] == pytest.approx(before["center"], abs=1e-4) and "maps" in after
+    assert {name: after["center"][name] for name in before["center"]} == pytest.approx(
+        before["center"], abs=1e-4
+    )
+    assert "maps" in after
 
 
 def test_old_pickles_give_their_maps():
     models = pickle.loads((STORED / "models.pickle").read_bytes())
     image = read_image(STORED / "set/images/rocket.jpg")
     for name, expected in np.load(STORED / "maps.npz").items():
-        assert np.abs(255 * models[name](image).numpy() - expected).mean() < 0.6, name
+        model = models[name]
+        if isinstance(model, torchsal.ObjectSaliency):  # Its maps have changed since.
+            features = model.features and model.features.module
+            expected = 255 * torchsal.ObjectSaliency(features)(image).numpy()
+        assert np.abs(255 * model(image).numpy() - expected).mean() < 0.6, name
     assert torch.equal(models["append"](image), torchsal.transforms.AppendSaliency("mspca")(image))
     assert models["crop"](image).shape == (3, 32, 32)
     assert models["mix"](image.expand(2, -1, -1, -1), torch.tensor([0, 1]))[1].shape == (2, 3)

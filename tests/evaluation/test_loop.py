@@ -302,3 +302,16 @@ def test_images_in_another_range_are_named_even_under_noise():
     pairs = [(255 * torch.rand(3, 48, 64), torch.from_numpy(blob())[None])]
     with pytest.raises(ValueError, match="divide by 255"):
         torchsal.evaluate({"red": red}, pairs, noise=0.1)
+
+
+def test_scores_are_split_by_the_objects_size_and_place(tmp_path):
+    masks = torch.zeros(4, 1, 40, 40, dtype=torch.bool)
+    masks[0, :, 9:15, 9:15] = masks[1, :, 9:30, 9:30] = masks[2, :, 10:] = True
+    pairs = [(mask.expand(3, -1, -1).float().roll(2, 2), mask) for mask in masks]
+    result = torchsal.evaluate({"red": red}, pairs, segment=False)
+    ious = {kind: scores["iou"] for kind, scores in result.by_kind("red").items()}
+    small, medium = 4 / 8, 19 / 23
+    expected = {"small": small, "medium": medium, "large": 1, "crossing": 1}
+    assert ious == pytest.approx(expected | {"inside": (small + medium) / 2})
+    save_report(result, tmp_path)
+    assert f"{medium:.4f}" in (tmp_path / "report.html").read_text("utf-8").partition("By kind")[2]

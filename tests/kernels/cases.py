@@ -10,6 +10,7 @@ from torchsal.ops import (
     color,
     density,
     distance,
+    edges,
     filters,
     graph,
     maps,
@@ -68,9 +69,20 @@ def _links(grid, radius, leak):
     return links, leak * (0.1 + random(2, 1, grid, grid, seed=1))
 
 
-def _matrix_and_weights(count):
+def _symmetric(count):
+    return random(2, count, count) + random(2, count, count).mT
+
+
+def _levels(count):
     areas = random(2, 1, count, seed=2)
-    return random(2, count, count), random(2, 1, count, seed=1), areas / areas.mean(2, keepdim=True)
+    return random(2, 3, count), areas / areas.mean(2, keepdim=True), random(3, 1), 0.4, 25.0
+
+
+def _fit_and_images(channels, height, width, white):
+    """With stretches that are 0 or 1 for any colour."""
+    fit, images = random(2, 4, 9, 12) - 0.5, random(2, channels, height, width, seed=1)
+    fit[:, 3] += torch.linspace(-4, 6, 12)
+    return fit, images if white == 1 else (white * images).byte(), 0.9, 2.0
 
 
 def _is_float(value):
@@ -148,9 +160,20 @@ CPU_CASES = {
     "pool-one-pixel": (superpixels.pool, lambda: _superpixels(4, 1, 1), 1e-5),
     "superpixel-paint-large": (superpixels.paint, lambda: _painted(91, 13), 1e-5),
     "likeness": (graph.likeness, lambda: (3 * random(2, 7, 45) - 1.5,), 1e-5),
-    "posterior": (graph.posterior, lambda: _matrix_and_weights(45), 1e-5),
-    "settle": (graph.settle, lambda: (*_matrix_and_weights(45), 0.3, 0.6, 15.0), 1e-4),
-    "settle-flat": (graph.settle, lambda: (*_matrix_and_weights(1), 0.3, 0.6, 15.0), 1e-4),
+    "sums": (graph.weighted_sums, lambda: (_symmetric(45), random(2, 5, 45)), 1e-5),
+    "sums-of-one": (graph.weighted_sums, lambda: (_symmetric(1), random(2, 1, 1)), 1e-5),
+    "cut": (graph.cut, lambda: _levels(45), 1e-4),
+    "cut-flat": (graph.cut, lambda: _levels(1), 1e-4),
+    "link": (graph.link, lambda: (2 * random(2, 6, 7, 7), random(2, 1, 7, 7), 1e-3, 2), 1e-5),
+    "link-all": (graph.link, lambda: (random(2, 3, 2, 2), random(2, 1, 2, 2), 0.1, 2), 1e-5),
+    "severed": (graph.severed, lambda: (_links(7, 2, 0)[0], random(2, 3, 49)), 1e-5),
+    "severed-all": (graph.severed, lambda: (_links(2, 2, 0)[0], random(2, 1, 4)), 1e-5),
+    "moments": (edges.block_moments, lambda: (random(2, 1, 10, 38), random(2, 3, 10, 38)), 1e-6),
+    "regress": (edges.regress, lambda: (random(2, 8, 5, 19), 0.1 + random(2, 1, 1, 1)), 1e-5),
+    **{
+        f"apply-{shape}": (edges.apply_to_colors, lambda s=shape: _fit_and_images(*s), 2e-5)
+        for shape in ((3, 50, 71, 255), (1, 9, 200, 1), (3, 4, 3, 1), (1, 1, 1, 255))
+    },
     "diffusion": (graph.diffusion_matrix, lambda: _links(7, 2, 0.01), 1e-5),
     "diffusion-tight": (graph.diffusion_matrix, lambda: _links(16, 1, 1e-6), 1e-5),
     "diffusion-all-linked": (graph.diffusion_matrix, lambda: _links(2, 2, 0.01), 1e-5),

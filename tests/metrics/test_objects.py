@@ -2,17 +2,26 @@ import numpy as np
 import pytest
 import torch
 from scipy import ndimage
+from scipy.spatial import distance as spatial
 
 from benchmarks.toolkits import pysodmetrics_results, pysodmetrics_scores
 from torchsal import datasets, functional, metrics, segment
 from torchsal.ops.distance import distance_transform
 
-NAMES = ["mae", "max_f", "mean_f", "adaptive_f", "weighted_f", "s_measure", "e_measure"]
+NAMES = ["mae", "max_f", "mean_f", "adaptive_f", "weighted_f", "s_measure", "e_measure", "iou"]
 
 
 def reference(pairs, toolkit=pysodmetrics_scores):
     pytest.importorskip("py_sod_metrics")
-    return toolkit([(saliency, mask.byte() * 255) for saliency, mask in pairs])
+    scores = toolkit([(saliency, mask.byte() * 255) for saliency, mask in pairs])
+    ious = [jaccard(saliency, mask) for saliency, mask in pairs if mask.any()]
+    return scores | {"iou": np.mean(ious)} if ious else scores
+
+
+def jaccard(saliency, mask):
+    levels = saliency.numpy().ravel() / 255
+    levels = (levels - levels.min()) / np.ptp(levels) if np.ptp(levels) else levels
+    return 1 - spatial.jaccard(levels > 0.5, mask.numpy().ravel())
 
 
 def scene(seed, size=(37, 50)):

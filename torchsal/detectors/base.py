@@ -156,9 +156,8 @@ class Detector(nn.Module):
             working = list(map(self._prepare, pieces))
             together = working[0] if len(pieces) == 1 else torch.cat(working)
             scores = check_scores(self.score(together), together, type(self))
-            del working, together
             parts = [scores] if len(pieces) == 1 else scores.split([len(x) for x in pieces])
-            return list(map(self._finish, parts, pieces))
+            return list(map(self._finish, parts, working, pieces))
 
     def _prepare(self, images: Tensor) -> Tensor:
         # Resized first, so that a large 8-bit photograph never exists as floats.
@@ -167,8 +166,14 @@ class Detector(nn.Module):
             working = working.float().div_(255)
         return working.expand(-1, 3, -1, -1)
 
-    def _finish(self, scores: Tensor, images: Tensor) -> Tensor:
+    def _finish(self, scores: Tensor, working: Tensor, images: Tensor) -> Tensor:
         if "flat" in self.capabilities:
             scores = torch.where(has_features(images), scores, 0)
-        maps = resize(scores, images.shape[-2:])
-        return (stretch(maps) if self.normalize else maps).contiguous()
+        maps = self._enlarge(scores, working, images)
+        if self.normalize:  # In place if it may be: allocating a large map costs more than this.
+            maps = stretch(maps, reuse=maps is not scores and not maps.requires_grad)
+        return maps.contiguous()
+
+    def _enlarge(self, scores: Tensor, working: Tensor, images: Tensor) -> Tensor:
+        """The scores of the `working` copies at the size of the images themselves."""
+        return resize(scores, images.shape[-2:])

@@ -5,6 +5,7 @@ from functools import cache
 from typing import Any, Unpack
 
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from torchsal.detectors.base import Common
 from torchsal.detectors.gaze import GazeSaliency
@@ -12,8 +13,12 @@ from torchsal.detectors.object import ObjectSaliency
 from torchsal.ops.constants import constant
 from torchsal.ops.resample import resize
 
-MODEL = "facebook/dinov2-small"
-OBJECT_TOKENS, GAZE_TOKENS = 800, 480  # outlines gain from more tokens, and fixations do not
+OBJECT_MODEL, GAZE_MODEL = "facebook/dinov2-with-registers-small", "facebook/dinov2-small"
+OBJECT_TOKENS, GAZE_TOKENS = 400, 480
+_REVISIONS = {
+    OBJECT_MODEL: "0d9846e56b43a21fa46d7f3f5070f0506a5795a9",
+    GAZE_MODEL: "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+}
 _LEAST_TOKENS = 16
 _MOST_ENLARGED = 2  # a small image gets fewer tokens
 _MOST_ELONGATED = 4  # a longer strip is squeezed
@@ -45,6 +50,17 @@ class Dino(nn.Module):
         return grid, attention
 
 
+class _Pointwise(nn.Linear):
+    """On the CPU, a 1×1 convolution: oneDNN's is up to twice as fast as the BLAS's product."""
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        if not tokens.is_cpu:
+            return super().forward(tokens)
+        planes = tokens.reshape(1, -1, 1, self.in_features).permute(0, 3, 1, 2)
+        planes = F.conv2d(planes, self.weight[..., None, None], self.bias)
+        return planes.permute(0, 2, 3, 1).reshape(*tokens.shape[:-1], self.out_features)
+
+
 def _token_grid(height: int, width: int, patch: int, most: int) -> tuple[int, int]:
     count = max(min(height * width * (_MOST_ENLARGED / patch) ** 2, most), _LEAST_TOKENS)
     aspect = min(max(height / width, 1 / _MOST_ELONGATED), _MOST_ELONGATED)
@@ -68,12 +84,15 @@ def _load(model: str) -> Any:
         raise ImportError(
             'the DINO detectors need transformers: pip install "transformers>=5"'
         ) from error
-    network = AutoModel.from_pretrained(model)
+    network = AutoModel.from_pretrained(model, revision=_REVISIONS.get(model, "main"))
     if not (kind := network.config.model_type).startswith("dinov2"):
         raise ValueError(
             f"model must be a DINOv2 checkpoint, and {model!r} is of type {kind!r}. "
             "ObjectSaliency and GazeSaliency take any other network as features="
         )
+    for layer in network.modules():
+        if type(layer) is nn.Linear:
+            layer.__class__ = _Pointwise
     return network
 
 
@@ -97,7 +116,7 @@ class DinoObjectSaliency(ObjectSaliency):
 
     capabilities = frozenset({"flat"})
 
-    def __init__(self, model: str = MODEL, **common: Unpack[Common]) -> None:
+    def __init__(self, model: str = OBJECT_MODEL, **common: Unpack[Common]) -> None:
         super().__init__(Dino(model, OBJECT_TOKENS), **common)
         self.model = str(model)
 
@@ -124,7 +143,7 @@ class DinoGazeSaliency(GazeSaliency):
     capabilities = frozenset({"flat"})
 
     def __init__(
-        self, center_prior: bool = True, model: str = MODEL, **common: Unpack[Common]
+        self, center_prior: bool = True, model: str = GAZE_MODEL, **common: Unpack[Common]
     ) -> None:
         super().__init__(center_prior, Dino(model, GAZE_TOKENS), **common)
         self.model = str(model)

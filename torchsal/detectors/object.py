@@ -6,22 +6,16 @@ from typing import NamedTuple, Unpack
 import torch
 from torch import Tensor, nn
 
+from torchsal.detectors import backdrops
 from torchsal.detectors.base import Common, Detector
 from torchsal.detectors.features import Backbone, sample, to_unit_spread
+from torchsal.detectors.figure import Hypothesis, Merits, Recipe, Regions, find_figure
 from torchsal.ops.color import rgb_to_lab
 from torchsal.ops.constants import constant
+from torchsal.ops.edges import apply_to_colors, fit_to_colors
 from torchsal.ops.filters import Filter, separable_filter
-from torchsal.ops.graph import diffusion_matrix, likeness, neighbors, posterior, settle
-from torchsal.ops.resample import resize
+from torchsal.ops.resample import reframe, resize
 from torchsal.ops.superpixels import paint, pool, seeds
-
-
-class Recipe(NamedTuple):
-    """The constants that differ with and without features."""
-
-    leak: float  # of the diffusion: the less, the further evidence spreads
-    center_sigma: float  # a share of the side
-    passes: int  # after the first
 
 
 class Scale(NamedTuple):
@@ -35,50 +29,84 @@ class Weights(NamedTuple):
     """Of a superpixel's mean colour, and of the logarithms of its fine and coarse detail."""
 
     lightness: float
-    a: float
-    b: float
+    chroma: float
     fine_lightness: float
-    fine_a: float
-    fine_b: float
+    fine_chroma: float
     coarse_lightness: float
 
-
-class Cut(NamedTuple):
-    """The sigmoid that divides figure from ground."""
-
-    threshold: float
-    rise: float  # of the threshold, with the map's mean
-    steepness: float
-
-
-ON_COLOR, ON_FEATURES = Recipe(0.01, 0.36, 3), Recipe(0.03, 0.6, 6)
 
 SCALES, FEATURE_SCALE = (Scale(48, 12), Scale(96, 16), Scale(192, 16)), Scale(240, 24)
 ROUNDS = 3  # of k-means
 
-MATERIAL = Weights(4.0, 1.6, 1.6, 85.0, 22.0, 22.0, 44.0)  # what a region is made of, in any light
-SURFACE = Weights(3.0, 3.0, 3.0, 21.0, 21.0, 21.0, 8.0)  # where one surface ends
-LEAST_DETAIL = 0.6
-WHITENING, CONTRAST_POWER = 5.5, 0.29
+MATERIAL, SURFACE = Weights(4.3, 0.99, 77.0, 9.8, 18.0), Weights(2.6, 3.3, 60.0, 6.9, 12.0)
+LEAST_DETAIL = 1.4
+WHITENING, CONTRAST_POWER = 4.6, 0.29
 FEATURE_WEIGHT = 1.2
-LEAST_LINK = 0.0009
 
-BORDER_WIDTH, BORDER_WEIGHT = 0.02, 8.0  # of the first sample of the ground
-REDNESS, ATTENTION = 0.017, 0.25  # their slopes in the log prior
-CUT = Cut(threshold=0.35, rise=0.58, steepness=15.0)
+ON_COLOR = Recipe(
+    (
+        Hypothesis(width=0.12, height=0.14, drop=-0.01, ground=210.0, tilt=-0.6, threshold=0.29),
+        Hypothesis(width=0.49, height=0.34, drop=-0.02, ground=14.0, tilt=1.6, threshold=0.35),
+        Hypothesis(width=0.27, height=0.22, drop=0.02, ground=14.0, tilt=-1.0, threshold=0.47),
+        Hypothesis(width=0.31, height=0.47, drop=0.03, ground=4.3, tilt=-0.6, threshold=0.33),
+    ),
+    Merits(
+        separation=32.0,
+        firmness=9.8,
+        size=7.6,
+        cut=-2.2,
+        border=-39.0,
+        footing=5.6,
+        remoteness=-57.0,
+        prior=4.0,
+    ),
+    stratification=4.1,
+    leak=0.0067,
+    least_link=0.0011,
+    breadth=-1.0,
+    tallness=0.54,
+    attention=0.0,
+    corners=6.2,
+    bias=2.0,
+    drift=0.27,
+    rise=0.49,
+)
+ON_FEATURES = Recipe(
+    (
+        Hypothesis(width=0.14, height=0.28, drop=0.13, ground=37.0, tilt=0, threshold=0.28),
+        Hypothesis(width=0.76, height=1.5, drop=0.22, ground=6.0, tilt=0, threshold=0.67),
+        Hypothesis(width=0.95, height=1.3, drop=-0.04, ground=5.4, tilt=0, threshold=0.6),
+        Hypothesis(width=0.4, height=0.82, drop=0.43, ground=4.2, tilt=0, threshold=0.49),
+    ),
+    Merits(
+        separation=33.0,
+        firmness=19.0,
+        size=3.9,
+        cut=-6.2,
+        border=-11.0,
+        footing=0.0,
+        remoteness=52.0,
+        prior=11.0,
+    ),
+    stratification=0.64,
+    leak=0.026,
+    least_link=7.8e-05,
+    breadth=-1.8,
+    tallness=-0.43,
+    attention=0.24,
+    corners=4.3,
+    bias=1.3,
+    drift=0.0,
+    rise=0.14,
+)
 
-_RADIUS = 2  # cells beyond which links are too weak to matter
+EDGE_WINDOW = Filter.centered((0.25, 0.5, 0.25))  # in which the map is fitted to the colours
+EDGE_STEP = 0.05  # of the range of RGB: a smaller step in colour is hardly an edge
+CLEAR, SOLID = 0.32, 0.6  # levels below the first become 0, and those above the second at least:
+OPAQUE = 0.96  # What is left above this keeps their order.
+
+_DARKEST = 0.05  # no image is brightened further than one with this peak
 _FINE, _COARSE = Filter.centered((0.25, 0.5, 0.25)), Filter.gaussian(7, 1.25)
-
-
-class Regions(NamedTuple):
-    """The N = G×G superpixels of each image."""
-
-    positions: Tensor  # (B, 2, N), from the middle of the image, in shares of its side
-    areas: Tensor  # (B, 1, N), with mean 1
-    material: Tensor  # (B, D, N)
-    surface: Tensor  # (B, D, N)
-    log_prior: Tensor  # (B, 1, N)
 
 
 class ObjectSaliency(Detector):
@@ -112,22 +140,47 @@ class ObjectSaliency(Detector):
         return size if self.features else (_edge_side(size, _scale(size)[0]),) * 2
 
     def score(self, images: Tensor) -> Tensor:
-        size = images.shape[-2:]
+        side, grid = FEATURE_SCALE if self.features else _scale(images.shape[-2:])
+        square = resize(images, (_edge_side(images.shape[-2:], side),) * 2)
+        if (boxes := backdrops.picture_boxes(resize(square, (side, side)))) is not None:
+            square = reframe(square, boxes)
+            images = reframe(images, boxes) if self.features else square
+        gain = 1 / _peak(square)
+        fine_lab = rgb_to_lab(gain * square)
+        lab = (
+            fine_lab
+            if square.shape[-1] == side
+            else rgb_to_lab(gain * resize(square, (side, side)))
+        )
+        smooth = separable_filter(lab, _FINE, _FINE, "reflect")
 
-        def lab_and_smooth(side: int) -> tuple[Tensor, Tensor]:
-            lab = rgb_to_lab(resize(images, (side, side)))
-            return lab, separable_filter(lab, _FINE, _FINE, "reflect")
-
-        side, grid = FEATURE_SCALE if self.features else _scale(size)
-        lab, smooth = lab_and_smooth(side)
         centers, areas = superpixels(lab, lab - smooth, grid)
         regions, recipe = describe(centers, areas), ON_COLOR
         if self.features:
-            regions, recipe = with_features(regions, *self.features(images)), ON_FEATURES
-        figure = separate(regions, diffusion(regions, grid, recipe.leak), recipe)
-        if (edge_side := _edge_side(size, side)) > side:
-            _, smooth = lab_and_smooth(edge_side)
-        return paint(smooth, centers, figure.view_as(areas))
+            features = self.features((gain * images).clamp(max=1))
+            regions, recipe = with_features(regions, *features), ON_FEATURES
+        figure = find_figure(regions, recipe).view_as(areas)
+
+        fine = smooth if fine_lab is lab else separable_filter(fine_lab, _FINE, _FINE, "reflect")
+        maps = backdrops.with_scattered_things(paint(fine, centers, figure), lab, smooth)
+        if plain := backdrops.plain_ground(fine_lab):
+            is_plain, subject = plain
+            if self.features:  # They choose among the things on that ground.
+                subject = subject * backdrops.touching(subject, maps, grid)
+            maps = torch.where(is_plain, subject, maps)
+        return maps if boxes is None else backdrops.put_back(maps, boxes)
+
+    def _enlarge(self, scores: Tensor, working: Tensor, images: Tensor) -> Tensor:
+        guide = resize(working, scores.shape[-2:])
+        fit = fit_to_colors(scores, guide, EDGE_WINDOW, EDGE_STEP)
+        gain = OPAQUE / (SOLID - CLEAR)
+        offset = constant((0, 0, 0, -gain * CLEAR), fit).view(4, 1, 1)
+        return apply_to_colors(offset.add(fit, alpha=gain), images, OPAQUE, gain * (0.98 - CLEAR))
+
+
+def _peak(images: Tensor) -> Tensor:
+    """(B, 1, 1, 1): the brightest part of each square image, which exposure scales."""
+    return resize(images, (48, 48)).amax((1, 2, 3), keepdim=True).clamp(min=_DARKEST)
 
 
 def superpixels(lab: Tensor, fine: Tensor, grid: int) -> tuple[Tensor, Tensor]:
@@ -150,12 +203,17 @@ def describe(centers: Tensor, areas: Tensor) -> Regions:
     positions = (torch.stack(torch.meshgrid(middles, middles, indexing="ij")) + offsets) / grid
     values = torch.cat([color, (detail + LEAST_DETAIL).log()], 1).flatten(2)
     values = values - values.mean(2, keepdim=True)
-    points = values[:, None] * constant((*MATERIAL, *SURFACE), values).view(2, -1, 1)
+    weights = [weight for row in (MATERIAL, SURFACE) for weight in _by_channel(row)]
+    points = values[:, None] * constant(weights, values).view(2, -1, 1)
     # Lightness is mostly shading, and tells materials apart only as far as colour is lacking.
     points[:, 0, 0] *= (values[:, 1:3].square().sum(1).mean(1, keepdim=True) + 1).rsqrt()
     material, surface = _even_out(points).unbind(1)
-    log_prior = REDNESS * values[:, 1:2]
-    return Regions(positions.flatten(2), areas.flatten(2), material, surface, log_prior)
+    return Regions(positions.flatten(2), areas.flatten(2), material, surface)
+
+
+def _by_channel(weights: Weights) -> tuple[float, ...]:
+    lightness, chroma, fine_lightness, fine_chroma, coarse_lightness = weights
+    return lightness, chroma, chroma, fine_lightness, fine_chroma, fine_chroma, coarse_lightness
 
 
 def _even_out(points: Tensor) -> Tensor:
@@ -178,48 +236,8 @@ def with_features(regions: Regions, grid: Tensor, attention: Tensor) -> Regions:
     return regions._replace(
         material=material,
         surface=torch.cat([regions.surface, material], 1),
-        log_prior=ATTENTION * (samples[:, -1:] - samples[:, -1:].mean(2, keepdim=True)),
+        attention=samples[:, -1:] - samples[:, -1:].mean(2, keepdim=True),
     )
-
-
-def diffusion(regions: Regions, grid: int, leak: float) -> Tensor:
-    """(B, N, N): how far evidence at each region spreads to each other one, along surfaces."""
-    areas = regions.areas.view(-1, 1, grid, grid)
-    nodes = torch.cat([regions.positions * grid, regions.surface], 1).unflatten(2, (grid, grid))
-    steps = (neighbors(nodes, _RADIUS) - nodes[:, :, None, None]).square()
-    # The offset keeps the root's gradient finite between equal regions.
-    continuity = (steps[:, 2:].sum(1) + 1e-4).sqrt().neg().exp() + LEAST_LINK
-    falloff = (steps[:, :2].sum(1) + 1) ** 3
-    links = continuity / falloff * _products(areas.sqrt())
-    links[:, _RADIUS, _RADIUS] = 0
-    # Without this, a textured object would have weak links throughout, and fall apart.
-    links = links * _products(links.sum((1, 2))[:, None] ** -0.25)
-    return diffusion_matrix(links, leak * areas)
-
-
-def _products(values: Tensor) -> Tensor:
-    """Each of the (B, 1, G, G) values times its neighbours', laid out as links are."""
-    return neighbors(values, _RADIUS)[:, 0] * values[:, None]
-
-
-def separate(regions: Regions, spread: Tensor, recipe: Recipe) -> Tensor:
-    """(B, 1, N): how surely each region is figure and not ground."""
-    positions, areas = regions.positions, regions.areas
-    alike = likeness(regions.material)
-    favored = areas * regions.log_prior.exp()
-    central = (positions.square().sum(1, keepdim=True) / (-2 * recipe.center_sigma**2)).exp()
-    border = areas * (positions.abs().amax(1, keepdim=True) / BORDER_WIDTH).softmax(2)
-
-    samples = _unit(favored * central), BORDER_WEIGHT * _unit(border)
-    evidence = central * posterior(alike, *samples)
-    for _ in range(recipe.passes):
-        figure = settle(spread, evidence, areas, *CUT)
-        evidence = posterior(alike, favored * figure, areas - areas * figure)
-    return settle(spread, evidence, areas, *CUT)
-
-
-def _unit(weights: Tensor) -> Tensor:
-    return weights / weights.mean(2, keepdim=True)
 
 
 def _scale(size: Sequence[int]) -> tuple[int, int]:

@@ -15,6 +15,7 @@ from torchsal.datasets import Gaze
 from torchsal.datasets.base import listing
 from torchsal.detectors import settings
 from torchsal.evaluation.experiment import FILE_ERRORS, Experiment, Methods, Sample
+from torchsal.evaluation.kinds import kinds_of_object
 from torchsal.evaluation.result import Evaluation
 from torchsal.kernels.memory import is_out_of_memory
 from torchsal.metrics import FixationPool
@@ -109,6 +110,7 @@ class _Shard:
     failures: dict[int, str] = field(default_factory=dict)
     resized: list[tuple[int, str]] = field(default_factory=list)
     empty: set[int] = field(default_factory=set)
+    kinds: dict[int, list[str]] = field(default_factory=dict)  # of object
 
     def read(
         self, experiment: Experiment, positions: Iterable[int], workers: int
@@ -122,6 +124,8 @@ class _Shard:
             truth = sample.truth
             if not (truth.fixations if isinstance(truth, Gaze) else truth).any():
                 self.empty.add(position)
+            elif not isinstance(truth, Gaze):
+                self.kinds[position] = kinds_of_object(truth)
             return sample
 
         loaded = batching.prefetch(attempt, positions, workers, experiment.bytes_to_load)
@@ -197,7 +201,10 @@ def _merge(experiment: Experiment, shards: Sequence[_Shard]) -> Evaluation:
     resized = defaultdict(list)
     for position, label in sorted(item for shard in shards for item in shard.resized):
         resized[label].append(names[position])
-    return Evaluation(experiment, positions.tolist(), statistics, failures, dict(resized), empty)
+    kinds = {position: found for shard in shards for position, found in shard.kinds.items()}
+    scored = positions.tolist()
+    found = [kinds.get(position, []) for position in scored]
+    return Evaluation(experiment, scored, statistics, failures, dict(resized), empty, found)
 
 
 class UnscoredWarning(UserWarning):

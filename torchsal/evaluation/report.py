@@ -6,6 +6,7 @@ import io
 import json
 import math
 import os
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from torch import Tensor
 
 from torchsal.datasets import Gaze
 from torchsal.evaluation.figures import curves_png
+from torchsal.evaluation.kinds import KINDS
 from torchsal.evaluation.result import Evaluation
 from torchsal.io.store import require_folder, save_files
 from torchsal.metrics import LOWER_IS_BETTER
@@ -109,6 +111,9 @@ def _page(evaluation: Evaluation, curves: bytes) -> str:
         lower_is_better=LOWER_IS_BETTER,
         curves=_data_url(curves, "png"),
         ranked_by=ranked_by,
+        kinds=KINDS,
+        counts=Counter(kind for found in evaluation.kinds for kind in found),
+        by_kind={label: evaluation.by_kind(label) for label in evaluation},
         examples={label: _examples(evaluation, label, ranked_by) for label in evaluation},
         settings={label: _describe(method) for label, method in experiment.methods.items()},
     )

@@ -6,6 +6,7 @@ from torch import Tensor
 
 from torchsal.datasets.base import listing
 from torchsal.evaluation.experiment import Experiment
+from torchsal.evaluation.kinds import KINDS
 from torchsal.metrics import FixationScores, ObjectScores, Scores, SegmentScores
 from torchsal.metrics.scores import Statistics
 
@@ -18,6 +19,7 @@ class Evaluation(Mapping[str, dict[str, float]]):
         failures: Why each other image was not, by its name.
         resized: By label, the images whose saved map had another size.
         empty: The images whose mask is empty, or that have no fixations.
+        kinds: For each scored image, the keys of `by_kind` that its object falls under.
 
     Raises:
         KeyError: No method has that label.
@@ -37,7 +39,9 @@ class Evaluation(Mapping[str, dict[str, float]]):
         failures: dict[str, str],
         resized: dict[str, list[str]],
         empty: list[str],
+        kinds: list[list[str]],
     ) -> None:
+        self.kinds, self._statistics = kinds, statistics
         self.experiment, self.positions = experiment, positions
         self.failures, self.resized, self.empty = failures, resized, empty
         self.names = [experiment.names[position] for position in positions]
@@ -87,6 +91,18 @@ class Evaluation(Mapping[str, dict[str, float]]):
         precision, recall = scores.precision_recall()
         return recall, precision
 
+    def by_kind(self, label: str) -> dict[str, dict[str, float]]:
+        """A method's scores on "small", "medium" and "large" objects, and on those "crossing" the
+        border or "inside" it. A kind that no image has is left out."""
+        scores = {}
+        for kind in KINDS:
+            if rows := [row for row, found in enumerate(self.kinds) if kind in found]:
+                some = {name: values[rows] for name, values in self._statistics[label].items()}
+                scores[kind] = {
+                    k: v for x in self._accumulate(some) for k, v in x.compute().items()
+                }
+        return scores
+
     def notes(self) -> list[str]:
         """What a reader of the scores should know, other than the failures."""
         notes = self.experiment.notes + [
@@ -95,7 +111,7 @@ class Evaluation(Mapping[str, dict[str, float]]):
         ]
         if self.empty:
             gaze = self.experiment.has_fixations
-            what = "without fixations, skipped" if gaze else "with an empty mask, scored as such"
+            what = "without fixations, skipped" if gaze else "with an empty mask, which iou skips"
             notes.append(f"{len(self.empty)} {what}: {listing(self.empty)}")
         return notes
 

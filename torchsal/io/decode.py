@@ -88,7 +88,17 @@ def read_image(
     if max_size is not None:
         max_size = settings.integer("max_size", max_size)
     with opened(path) as file:
-        picture = _decode(file, max_size, as_data, keep_alpha)
+        return _as_tensor(_decode(file, max_size, as_data, keep_alpha))
+
+
+def from_picture(image: Image.Image) -> Tensor:
+    """A PIL image as `read_image` would give its file."""
+    image.load()
+    shown = deep.of_picture(image).picture() if image.mode[0] in "IF" else image
+    return _as_tensor(upright(shown if shown.mode == "F" else _flatten(shown, False, False), image))
+
+
+def _as_tensor(picture: Image.Image) -> Tensor:
     bands = picture.getbands() if picture.mode in ("RGB", "RGBA") else [picture.mode] * 3
     pixels = np.empty((len(bands), picture.height, picture.width), "f4" if "F" in bands else "u1")
     for plane, band in zip(pixels, bands, strict=True):

@@ -43,12 +43,17 @@ class Samples(NamedTuple):
         return picture.convert(mode.upper()) if self.premultiplied else picture
 
 
+def of_picture(image: Image.Image) -> Samples:
+    """Those of a grey image in one of Pillow's deep modes."""
+    return Samples(np.asarray(image)[..., None], None, 16, None, 1)
+
+
 def samples(
     image: Image.Image, file: BinaryIO, orientation: Callable[[Image.Image], int]
 ) -> Samples | None:
     """Those of an opened PNG, JPEG 2000 or PPM file, if it is deep."""
     if image.format == "PPM" and image.mode[0] in "IF":
-        return Samples(np.asarray(image)[..., None], None, 16, None, 1)
+        return of_picture(image)
     if image.format not in ("PNG", "JPEG2000"):
         return None
     file.seek(0)

@@ -164,6 +164,27 @@ def e_measure(maps: Tensor, masks: Tensor) -> Tensor:
     return _objects(ObjectComparison.e_measure, maps, masks).mean()
 
 
+def iou(maps: Tensor, masks: Tensor) -> Tensor:
+    """The mean intersection over union of `maps > 0.5` and the masks. Empty masks are skipped.
+
+    Args:
+        maps: `(..., 1, H, W)`, uint8, bool or float. Like all maps, they are stretched first.
+        masks: Of that shape: bool, graded or labels.
+
+    Returns:
+        The batch's score in [0, 1], as a float64 scalar; NaN if every mask is empty.
+
+    Raises:
+        ValueError: The shapes or devices differ, or a value is not finite.
+
+    Example:
+        >>> maps, masks = torch.tensor([[[0, 0.2, 0.6, 1]]]), torch.tensor([[[0, 1, 1, 1]]])
+        >>> round(float(iou(maps, masks)), 2)
+        0.67
+    """
+    return _objects(ObjectComparison.iou, maps, masks).nanmean()
+
+
 def precision_recall(maps: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
     """Mean precision and mean recall, each `(256,)`, at the thresholds 0 to 255.
 

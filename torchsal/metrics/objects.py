@@ -4,6 +4,7 @@ An 8-bit map takes only 256 values, so one pass over the pixels fills a histogra
 ground truth and by quadrant. Every metric but the weighted F-measure is read from that histogram.
 """
 
+import math
 from functools import cached_property
 
 import torch
@@ -83,6 +84,7 @@ class ObjectComparison:
             "weighted_f": self.weighted_f(),
             "s_measure": self.s_measure(),
             "e_measure": self.e_measure(),
+            "iou": self.iou(),
             "precision": precision.float(),
             "recall": recall.float(),
             "f": f_measure(precision, recall).float(),
@@ -103,6 +105,11 @@ class ObjectComparison:
         return f_measure(
             hits / (hits + false_positives).clamp(min=1), hits / self.area.clamp(min=1)
         )
+
+    def iou(self) -> Tensor:
+        """Of the stretched map above a half; NaN for an empty mask."""
+        false_positives, hits = (self.histogram * (self.values > 0.5)[:, None]).sum(2).unbind(1)
+        return torch.where(self.area > 0, hits / (self.area + false_positives), math.nan)
 
     def e_measure(self) -> Tensor:
         """Fan et al., IJCAI 2018, averaged over the 256 thresholds."""
@@ -187,7 +194,7 @@ class ObjectComparison:
 
 
 class ObjectScores(MaskScores):
-    """All seven object metrics, each in [0, 1], and the precision-recall curve, over any batches.
+    """All eight object metrics, each in [0, 1], and the precision-recall curve, over any batches.
 
     Args:
         masks: "graded" takes values above half of white, and "labels" every value but 0. By default
@@ -223,7 +230,7 @@ class ObjectScores(MaskScores):
         return {"max_f": curves[:, best], "mean_f": curves.mean(1), **super().per_image()}
 
     def _summarize(self, means: Statistics) -> Statistics:
-        averaged = ("adaptive_f", "weighted_f", "s_measure", "e_measure", "mae")
+        averaged = ("adaptive_f", "weighted_f", "s_measure", "e_measure", "mae", "iou")
         return {
             "max_f": means["f"].amax(-1),
             "mean_f": means["f"].mean(-1),

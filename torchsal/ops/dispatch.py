@@ -159,6 +159,20 @@ def needs_gradient(tensor: Tensor) -> bool:
     return tensor.requires_grad and torch.is_grad_enabled()
 
 
+def may_hold(flags: Tensor) -> bool:
+    """False only if no flag is set and looking is free. This skips work, and decides nothing."""
+    return not _is_free_to_read(flags) or bool(flags.any())
+
+
+def rows_to_visit(flags: Tensor) -> Tensor | slice:
+    """An index of the images whose (B,) flags are set, or of all if looking is not free."""
+    return flags.nonzero()[:, 0] if _is_free_to_read(flags) else slice(None)
+
+
+def _is_free_to_read(values: Tensor) -> bool:
+    return not is_tracing() and values.is_cpu and type(values) is Tensor
+
+
 def block_length(item_size: int, like: Tensor) -> int:
     """How many items of `item_size` values a torch op handles at once, to bound its memory."""
     # A CPU wants blocks that stay in its cache; a GPU or an unrolled graph wants few of them.

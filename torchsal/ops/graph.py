@@ -16,18 +16,44 @@ def likeness(points: Tensor) -> Tensor:
     return torch.baddbmm(norms + norms.mT, exact.mT, exact, beta=-1, alpha=2).to(points.dtype).exp()
 
 
-@fused(cpu="graph:posterior")
-def posterior(alike: Tensor, figure: Tensor, ground: Tensor) -> Tensor:
-    """(B, 1, N): the figure's share of each point's density, given two (B, 1, N) weighted samples
-    of the points and their (B, N, N) `likeness`."""
-    part, rest = _apply(alike, figure), _apply(alike, ground)
-    return part / (part + rest)
+@fused(cpu="graph:weighted_sums")
+def weighted_sums(matrices: Tensor, vectors: Tensor) -> Tensor:
+    """(B, K, N): symmetric (B, N, N) matrices times each of (B, K, N) vectors."""
+    return (vectors.double() @ matrices.double()).to(vectors.dtype)
 
 
 def neighbors(planes: Tensor, radius: int) -> Tensor:
     """A (B, C, 2r + 1, 2r + 1, G, G) view of the values around each node; zeros beyond the edge."""
     grid = planes.shape[-1]
     return F.pad(planes, (radius,) * 4).unfold(2, grid, 1).unfold(3, grid, 1)
+
+
+@fused(cpu="graph:link")
+def link(nodes: Tensor, areas: Tensor, least: float, radius: int) -> Tensor:
+    """How strongly each node holds on to those around it, as one channel of `neighbors`.
+
+    The (B, 2 + D, G, G) nodes are a position in cells and a descriptor, and have (B, 1, G, G)
+    areas. A link falls with both distances, and by the descriptor's to no less than `least`.
+    """
+
+    def products(values: Tensor) -> Tensor:
+        return neighbors(values, radius)[:, 0] * values[:, None]
+
+    steps = (neighbors(nodes, radius) - nodes[:, :, None, None]).square()
+    # The offset keeps the root's gradient finite between equal nodes.
+    continuity = (steps[:, 2:].sum(1) + 1e-4).sqrt().neg().exp() + least
+    links = continuity / (steps[:, :2].sum(1) + 1) ** 3 * products(areas.sqrt())
+    links[:, radius, radius] = 0
+    # Without this, a textured object would have weak links throughout, and fall apart.
+    return links * products(links.sum((1, 2))[:, None] ** -0.25)
+
+
+@fused(cpu="graph:severed")
+def severed(links: Tensor, figures: Tensor) -> Tensor:
+    """(B, K, 1): the sum of the `link`s between each of (B, K, N) figures and the other nodes."""
+    planes = figures.unflatten(2, links.shape[-2:])
+    held = (neighbors(planes, links.shape[1] // 2) * links[:, None]).sum((2, 3))
+    return (held * (1 - planes)).flatten(2).sum(2, keepdim=True)
 
 
 @fused(cpu="graph:diffusion_matrix")
@@ -54,17 +80,10 @@ def diffusion_matrix(links: Tensor, leaks: Tensor) -> Tensor:
     return (root.mT @ root).to(links.dtype)
 
 
-@fused(cpu="graph:settle")
-def settle(
-    spread: Tensor, evidence: Tensor, areas: Tensor, threshold: float, rise: float, steepness: float
-) -> Tensor:
-    """(B, 1, N): diffuse evidence by a `diffusion_matrix`, stretch it to [0, 1], and cut it with a
-    sigmoid at `threshold` plus `rise` times its mean. The (B, 1, N) areas have mean 1."""
-    levels = stretch(_apply(spread, areas * evidence))
+@fused(cpu="graph:cut")
+def cut(levels: Tensor, areas: Tensor, thresholds: Tensor, rise: float, steepness: float) -> Tensor:
+    """Stretch each of (B, K, N) levels to [0, 1], and cut it with a sigmoid at its one of (K, 1)
+    `thresholds` plus `rise` times its mean. The (B, 1, N) areas have mean 1."""
+    levels = stretch(levels[:, :, None])[:, :, 0]
     mean = (areas * levels).mean(2, keepdim=True)
-    return torch.sigmoid(steepness * (levels.sub(mean, alpha=rise) - threshold))
-
-
-def _apply(matrices: Tensor, vectors: Tensor) -> Tensor:
-    """(B, N, N) matrices times (B, 1, N) vectors, with no matrix product for TF32 to round."""
-    return (matrices * vectors).sum(2)[:, None]
+    return torch.sigmoid(steepness * (levels.sub(mean, alpha=rise) - thresholds))

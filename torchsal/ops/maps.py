@@ -13,11 +13,14 @@ def extremes(planes: Tensor) -> Tensor:
     return torch.cat([planes.amin((-2, -1), keepdim=True), planes.amax((-2, -1), keepdim=True)], -1)
 
 
-def stretch(maps: Tensor) -> Tensor:
-    """Rescale each plane linearly to [0, 1]; a constant plane becomes zeros."""
+def stretch(maps: Tensor, reuse: bool = False) -> Tensor:
+    """Rescale each plane linearly to [0, 1]; a constant plane becomes zeros.
+
+    `reuse` overwrites the maps.
+    """
     low = maps.amin((-2, -1), keepdim=True)
     extent = maps.amax((-2, -1), keepdim=True) - low
-    return (maps - low).div_(torch.where(extent > 0, extent, 1))
+    return (maps.sub_(low) if reuse else maps - low).div_(torch.where(extent > 0, extent, 1))
 
 
 def to_bytes(values: Tensor) -> Tensor:

@@ -28,17 +28,24 @@ def _likeness(start: int, stop: int, points: ndarray, out: ndarray) -> None:
 
 
 @jit
-def _posterior(
-    start: int, stop: int, alike: ndarray, figure: ndarray, ground: ndarray, out: ndarray
+def _weighted_sums(
+    start: int, stop: int, matrices: ndarray, vectors: ndarray, out: ndarray
 ) -> None:
-    count = out.shape[2]
+    # Four vectors at a time read each row once.
+    count, last = out.shape[2], out.shape[1] - 1
     for image in range(start, stop):
-        for row in range(count):
-            part = rest = float32(0)
-            for at in range(count):
-                part += alike[image, row, at] * figure[image, 0, at]
-                rest += alike[image, row, at] * ground[image, 0, at]
-            out[image, 0, row] = part / (part + rest)
+        for a in range(0, last + 1, 4):
+            b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
+            for row in range(count):
+                ta = tb = tc = td = float32(0)
+                for at in range(count):
+                    entry = matrices[image, row, at]
+                    ta += entry * vectors[image, a, at]
+                    tb += entry * vectors[image, b, at]
+                    tc += entry * vectors[image, c, at]
+                    td += entry * vectors[image, d, at]
+                out[image, a, row], out[image, b, row] = ta, tb
+                out[image, c, row], out[image, d, row] = tc, td
 
 
 @jit
@@ -93,31 +100,112 @@ def _diffusion_matrix(start: int, stop: int, links: ndarray, leaks: ndarray, out
 
 
 @jit
-def _settle(
+def _link(
+    start: int, stop: int, nodes: ndarray, areas: ndarray, least: float32, out: ndarray
+) -> None:
+    window, grid = out.shape[1], out.shape[-1]
+    count, radius = grid * grid, window // 2
+    near, far, scales = np.empty(count, float32), np.empty(count, float32), np.empty(count, float32)
+    for image in range(start, stop):
+        # On the flattened grid a neighbour is a fixed step away, unless that leaves the row.
+        points, sizes = nodes[image].reshape(-1, count), areas[image].reshape(count)
+        links = out[image].reshape(window * window, count)
+        scales.fill(0)
+        for k in range(window * window):
+            across = k % window - radius
+            step = (k // window - radius) * grid + across
+            first, length = max(0, -step), count - abs(step)
+            if length <= 0 or k == window * window // 2:
+                continue
+            near.fill(1)
+            far.fill(1e-4)
+            for channel in range(len(points)):
+                own, other = points[channel, first:], points[channel, first + step :]
+                total = near if channel < 2 else far
+                for at in range(length):
+                    total[at] += (own[at] - other[at]) * (own[at] - other[at])
+            row, own, other, sums = (
+                links[k, first:],
+                sizes[first:],
+                sizes[first + step :],
+                scales[first:],
+            )
+            for at in range(length):
+                continuity = float32(1) - one_minus_exp2(np.sqrt(far[at]) * _LOG2_E) + least
+                row[at] = (
+                    continuity * np.sqrt(own[at] * other[at]) / (near[at] * near[at] * near[at])
+                )
+            for column in range(grid):
+                if not 0 <= column + across < grid:
+                    links[k, column::grid] = 0
+            for at in range(length):
+                sums[at] += row[at]
+        for at in range(count):
+            scales[at] = float32(1) / np.sqrt(np.sqrt(scales[at]))
+        for k in range(window * window):
+            step = (k // window - radius) * grid + k % window - radius
+            for at in range(max(0, -step), min(count, count - step)):
+                links[k, at] *= scales[at] * scales[uint64(at + step)]
+
+
+@jit
+def _severed(start: int, stop: int, links: ndarray, figures: ndarray, out: ndarray) -> None:
+    window, grid, count = links.shape[1], links.shape[-1], figures.shape[2]
+    for image in range(start, stop):
+        rows = links[image].reshape(window * window, count)
+        for figure in range(figures.shape[1]):
+            total = float32(0)
+            for k in range(window * window):
+                # A step that leaves its row has a link of 0.
+                step = (k // window - window // 2) * grid + k % window - window // 2
+                first, values = max(0, -step), figures[image, figure]
+                row, own, other = rows[k, first:], values[first:], values[first + step :]
+                for at in range(count - abs(step)):
+                    total += row[at] * other[at] * (float32(1) - own[at])
+            out[image, figure, 0] = total
+
+
+@jit
+def _cut(
     start: int,
     stop: int,
-    spread: ndarray,
-    evidence: ndarray,
+    levels: ndarray,
     areas: ndarray,
-    threshold: float,
+    thresholds: ndarray,
     rise: float,
     steepness: float,
     out: ndarray,
 ) -> None:
     count = out.shape[2]
     for image in range(start, stop):
-        low, high, total = np.inf, -np.inf, 0.0
-        for row in range(count):
-            level = float32(0)
+        for k in range(out.shape[1]):
+            row, low, high, total = levels[image, k], np.inf, -np.inf, 0.0
             for at in range(count):
-                level += spread[image, row, at] * areas[image, 0, at] * evidence[image, 0, at]
-            out[image, 0, row] = level
-            low, high = min(low, float(level)), max(high, float(level))
-            total += areas[image, 0, row] * level
-        extent = high - low if high > low else 1.0
-        cut = low + threshold * extent + rise * (total / count - low)
-        for row in range(count):
-            out[image, 0, row] = 1 / (1 + np.exp(steepness * (cut - out[image, 0, row]) / extent))
+                low, high = min(low, float(row[at])), max(high, float(row[at]))
+            for at in range(count):
+                total += areas[image, 0, at] * (row[at] - low)
+            extent = high - low if high > low else 1.0
+            middle = low + thresholds[k, 0] * extent + rise * total / count
+            for at in range(count):
+                out[image, k, at] = 1 / (1 + np.exp(steepness * (middle - row[at]) / extent))
+
+
+def link(nodes: Tensor, areas: Tensor, least: float, radius: int) -> Tensor:
+    out = nodes.new_zeros(len(nodes), 2 * radius + 1, 2 * radius + 1, *nodes.shape[2:])
+    parallel(_link, len(out), nodes, areas, float32(least), out)
+    return out
+
+
+def severed(links: Tensor, figures: Tensor) -> Tensor:
+    out = figures.new_empty(*figures.shape[:2], 1)
+    parallel(_severed, len(out), links, figures, out)
+    return out
+
+
+def cut(levels: Tensor, areas: Tensor, thresholds: Tensor, rise: float, steepness: float) -> Tensor:
+    out = levels.new_empty(levels.shape)
+    parallel(_cut, len(out), levels, areas, thresholds, rise, steepness, out)
+    return out
 
 
 def likeness(points: Tensor) -> Tensor:
@@ -129,19 +217,13 @@ def likeness(points: Tensor) -> Tensor:
     return out
 
 
-def posterior(alike: Tensor, figure: Tensor, ground: Tensor) -> Tensor:
-    out = figure.new_empty(figure.shape)
-    parallel(_posterior, len(out), alike, figure, ground, out)
+def weighted_sums(matrices: Tensor, vectors: Tensor) -> Tensor:
+    out = vectors.new_empty(vectors.shape)
+    parallel(_weighted_sums, len(out), matrices, vectors, out)
     return out
 
 
 def diffusion_matrix(links: Tensor, leaks: Tensor) -> Tensor:
     out = links.new_zeros(len(links), leaks[0].numel(), leaks[0].numel())
     parallel(_diffusion_matrix, len(links), links, leaks, out)
-    return out
-
-
-def settle(spread: Tensor, evidence: Tensor, areas: Tensor, *cut: float) -> Tensor:
-    out = evidence.new_empty(evidence.shape)
-    parallel(_settle, len(out), spread, evidence, areas, *cut, out)
     return out

@@ -1,0 +1,23 @@
+"""Kinds of object, by which scores are split: a good mean can hide a kind that always fails."""
+
+import torch
+from torch import Tensor
+
+SMALL, LARGE, CROSSING = 0.08, 0.35, 0.05
+
+#: What each kind means.
+KINDS = {
+    "small": f"under {SMALL:.0%} of the area",
+    "medium": f"{SMALL:.0%} to {LARGE:.0%}",
+    "large": f"over {LARGE:.0%}",
+    "inside": f"on at most {CROSSING:.0%} of the border",
+    "crossing": f"on over {CROSSING:.0%} of it",
+}
+
+
+def kinds_of_object(mask: Tensor) -> list[str]:
+    """The size and the place of the object in a bool `(1, H, W)` mask."""
+    area = int(mask.count_nonzero()) / mask.numel()
+    border = torch.cat([mask[0, 0], mask[0, -1], mask[0, :, 0], mask[0, :, -1]]).float().mean()
+    size = "small" if area < SMALL else "large" if area > LARGE else "medium"
+    return [size, "crossing" if border > CROSSING else "inside"]
