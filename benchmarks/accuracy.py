@@ -1,7 +1,8 @@
-"""Scores the detectors on the held-out half of ASD, ECSSD and Toronto, beside their targets.
+"""Scores the detectors on the held-out half of each set, beside their targets or their peers.
 
-DATA holds the folders asd, ecssd and toronto. Constants are tuned on the even-numbered entries of
-each set, counted from 0 in its sorted order; the odd-numbered ones are held out.
+DATA holds the folders asd, ecssd and toronto as published, and pascal-s, people, fashion and
+duts-tr with images/ and masks/. Constants are tuned on the even-numbered entries of each set,
+counted from 0 in its sorted order; the odd-numbered ones are held out.
 The exit status is 1 if a score misses its "at least".
 """
 
@@ -13,11 +14,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 import torch
+from measure import u2netp
 from torch import Tensor
 from torch.utils.data import Subset
 
 import torchsal
 from torchsal.evaluation import Evaluation
+from torchsal.evaluation.kinds import KINDS
 from torchsal.metrics import LOWER_IS_BETTER
 
 NOISE = 0.24
@@ -32,20 +35,32 @@ class Target(NamedTuple):
     aim: float | None = None
 
 
+SCENES = ("ecssd", "pascal-s", "people", "fashion", "duts-tr")  # a kind of object pools these
+IOU_TARGETS = {
+    "object": [(0.70, 0.77), (0.54, 0.62), (0.63, 0.75), (0.75, 0.82), (0.80, 0.85), (0.62, 0.72)],
+    "object-dino": [
+        *[(0.83, 0.847), (0.68, 0.718), (0.81, 0.874)],
+        *[(0.88, 0.953), (0.89, None), (0.80, 0.827)],
+    ],
+}
 TARGETS = [
-    Target("object", "asd", "max_f", 0.88, 0.92),
-    Target("object", "asd", "adaptive_f"),
-    Target("object", "asd", NOISE_LOSS, 0.04, 0.02),
-    Target("object", "ecssd", "max_f", 0.72, 0.77),
-    Target("object", "ecssd", "mae", 0.14),
-    Target("object-dino", "ecssd", "max_f", 0.86, 0.90),
+    *(
+        Target(method, dataset, "iou", *bounds)
+        for method, row in IOU_TARGETS.items()
+        for dataset, bounds in zip((*SCENES, "crossing"), row, strict=True)
+    ),
+    Target("object", "asd", "max_f", 0.918),
+    Target("object", "asd", NOISE_LOSS, 0.02),
+    Target("object", "ecssd", "max_f", 0.79),
+    Target("object-dino", "asd", "max_f", 0.928),
+    Target("object-dino", "ecssd", "max_f", 0.883),
     Target("gaze", "toronto", "auc", 0.845, 0.86),
     Target("gaze-dino", "toronto", "auc", 0.86, 0.88),
     Target("gaze-dino:no-prior", "toronto", "sauc", 0.73, 0.75),
 ]
 COMPARED = {
-    "asd": ("max_f", "adaptive_f", "s_measure", "mae"),
-    "ecssd": ("max_f", "adaptive_f", "s_measure", "mae"),
+    **dict.fromkeys(("asd", *SCENES), ("iou", "max_f", "s_measure", "mae")),
+    **dict.fromkeys(KINDS, ("iou",)),
     "toronto": ("auc", "auc_judd", "sauc", "nss", "cc"),
 }
 
@@ -62,6 +77,8 @@ def opencv_fine_grained(images: Tensor) -> Tensor:
 def build(method: str) -> Callable[[Tensor], Tensor]:
     if method == "opencv":
         return opencv_fine_grained
+    if method.endswith(".onnx"):
+        return u2netp(Path(method))
     if method.endswith(":no-prior"):
         return torchsal.create(method.removesuffix(":no-prior"), center_prior=False)
     return torchsal.create(method)
@@ -75,21 +92,29 @@ class Bench:
         self.run = cache(self._run)
 
     def _run(self, method: str, dataset: str, noise: float) -> Evaluation:
-        whole = torchsal.datasets.create(dataset, self.data / dataset)
+        layout = dataset if dataset in torchsal.datasets.DATASETS else "folder"
+        whole = torchsal.datasets.create(layout, self.data / dataset)
         half = Subset(whole, range(self.first, len(whole), 2))
         methods = {method: build(method)}
         return torchsal.evaluate(methods, half, noise=noise, segment=False, progress=True)
 
     def score(self, method: str, dataset: str, metric: str) -> tuple[float, float, float]:
         """A score, and the two ends of its 95% bootstrap interval."""
+        if dataset in KINDS:
+            runs = [self.run(method, name, 0.0) for name in SCENES]
+            chosen = torch.tensor([dataset in kinds for run in runs for kinds in run.kinds])
+            return mean_of(torch.cat([run.per_image(method)[metric] for run in runs])[chosen])
         clean = self.run(method, dataset, 0.0)
         if metric != NOISE_LOSS:
             return clean[method][metric], *clean.intervals(method)[metric]
         noisy = self.run(method, dataset, NOISE)
-        losses = clean.per_image(method)["max_f"] - noisy.per_image(method)["max_f"]
-        generator = torch.Generator().manual_seed(0)
-        means = losses[torch.randint(len(losses), (1000, len(losses)), generator=generator)].mean(1)
-        return losses.mean().item(), *means.quantile(means.new_tensor([0.025, 0.975])).tolist()
+        return mean_of(clean.per_image(method)["max_f"] - noisy.per_image(method)["max_f"])
+
+
+def mean_of(values: Tensor) -> tuple[float, float, float]:
+    generator = torch.Generator().manual_seed(0)
+    means = values[torch.randint(len(values), (1000, len(values)), generator=generator)].mean(1)
+    return values.mean().item(), *means.quantile(means.new_tensor([0.025, 0.975])).tolist()
 
 
 def row(*cells: object) -> None:
@@ -139,7 +164,8 @@ def main() -> None:
         nargs="+",
         metavar="METHOD",
         help="score these in place of the targets: detectors, gaze:no-prior, gaze-dino:no-prior, "
-        "or opencv (its fine-grained saliency; needs opencv-contrib-python-headless)",
+        "opencv (its fine-grained saliency), or the path of rembg's u2netp.onnx. "
+        "The last two need the `peers` extra",
     )
     options = parser.parse_args()
     if options.data is None:

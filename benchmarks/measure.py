@@ -64,6 +64,28 @@ def opencv_loop(images: Tensor, kind: str = "FineGrained") -> Call | None:
     return lambda: [peer.computeSaliency(array) for array in arrays]
 
 
+def u2netp(model: Path) -> Callable[[Tensor], Tensor]:
+    """U2-Netp (Qin et al., 2020) in onnxruntime, on (B, 3, H, W) images, as rembg prepares them."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = torch.get_num_threads()
+    session = onnxruntime.InferenceSession(model, options)
+    mean, std = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
+
+    def saliency(image: Tensor) -> Tensor:
+        small = F.interpolate(image.float().cpu(), (320, 320), mode="bicubic", antialias=True)
+        inputs = ((small.clamp(min=0) / small.max().clamp(min=1e-6) - mean) / std).numpy()
+        plane = torch.from_numpy(session.run(None, {session.get_inputs()[0].name: inputs})[0])
+        return F.interpolate(plane, image.shape[-2:], mode="bilinear", antialias=True)
+
+    def detect(images: Tensor) -> Tensor:
+        maps = torch.cat([saliency(image) for image in images.split(1)])
+        return torchsal.functional.stretch(maps).to(images.device)
+
+    return detect
+
+
 def seconds(calls: Sequence[Call], budget: float = 1.0) -> list[float]:
     """The median warm time of each call, from about `budget` seconds of it.
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 import literal
 import torch
@@ -13,6 +14,7 @@ from measure import (
     peak_megabytes,
     photographs,
     seconds,
+    u2netp,
     verdict,
 )
 from torch import Tensor
@@ -77,6 +79,14 @@ def gpu_throughput(load: Callable[..., Tensor]) -> None:
         check(what, 16 * theirs / ours, 10)
 
 
+def against_u2netp(load: Callable[..., Tensor], model: Path) -> None:
+    images = load(8, "400x300")
+    detectors = torchsal.create("object-dino"), u2netp(model)
+    ours, theirs = seconds([one_by_one(detector, images) for detector in detectors], 3)
+    print(f"object-dino, one at a time of 400x300: {ours * 125:.0f} ms an image")
+    check(f"times as fast as U2-Netp ({theirs * 125:.0f} ms)", theirs / ours, 1)
+
+
 def small_images(load: Callable[..., Tensor]) -> None:
     for count, size in (256, "32x32"), (64, "224x224"):
         images = load(count, size)
@@ -125,12 +135,19 @@ def main() -> None:
     parts = ("throughput", "small", "backward", "scaling")
     options = parser(__doc__)
     options.add_argument("--parts", nargs="+", choices=parts, default=parts)
+    options.add_argument("--u2netp", type=Path, help="rembg's u2netp.onnx, to time object-dino")
     arguments = options.parse_args()
+
+    def load(count: int, size: str) -> Tensor:
+        return photographs(arguments.images, count, size).to(arguments.device)
+
     print(machine(arguments.device))
     throughput = gpu_throughput if arguments.device.type == "cuda" else cpu_throughput
     functions = dict(zip(parts, (throughput, small_images, backward, scaling), strict=True))
     for part in arguments.parts:
-        functions[part](lambda *shape: photographs(arguments.images, *shape).to(arguments.device))
+        functions[part](load)
+    if arguments.u2netp:
+        against_u2netp(load, arguments.u2netp)
 
 
 if __name__ == "__main__":

@@ -33,8 +33,8 @@ def picture_boxes(images: Tensor) -> Tensor | None:
     """
     images, side = images.detach(), images.shape[-1]
     corner = images[:, :, :1, :1]
-    ends = torch.stack([images[:, :, [0, -1]], images.mT[:, :, [0, -1]]], 1)
-    if not may_hold((ends - corner[:, None]).abs().amax((2, 3, 4)) < FLAT):
+    ends = torch.stack([images[:, :, :: side - 1], images.mT[:, :, :: side - 1]], 1)
+    if not may_hold((ends - corner[:, None]).abs_().amax((2, 3, 4)) < FLAT):
         return None
     differs = (images - corner).abs().amax(1) >= FLAT
     blank = ~torch.stack([differs.any(2), differs.any(1)], 1)  # (B, 2, S): rows, then columns
@@ -74,7 +74,7 @@ def plain_ground(lab: Tensor) -> tuple[Tensor, Tensor] | None:
 
     None says that no image has such a border.
     """
-    border = _border(lab)[..., ::4]
+    border = _border(lab, 4)
     ground = _median(border)
     is_near = (border - ground).square().sum(1) < PLAIN**2
     is_plain = is_near.sum(1) >= PLAIN_BORDER * border.shape[2]
@@ -85,15 +85,30 @@ def plain_ground(lab: Tensor) -> tuple[Tensor, Tensor] | None:
     return is_plain.view(-1, 1, 1, 1), subject.clamp(max=1)
 
 
-def with_scattered_things(maps: Tensor, lab: Tensor, smooth: Tensor) -> Tensor:
+def touching(subject: Tensor, maps: Tensor, grid: int) -> Tensor:
+    """Like both (B, 1, S, S) arguments: 1 around the parts of `subject` that reach into `maps`."""
+    cell = subject.shape[-1] // grid
+    occupied, reached = (
+        F.max_pool2d((x > 0.5).to(x.dtype), cell) for x in (subject, subject * maps)
+    )
+    for _ in range(grid):
+        reached = F.max_pool2d(reached, 3, 1, 1) * occupied
+    return F.interpolate(F.max_pool2d(reached, 3, 1, 1), subject.shape[-2:])
+
+
+def with_scattered_things(maps: Tensor, lab: Tensor, smooth: Tensor, detail: Tensor) -> Tensor:
     """The maps; or for an image of many things all over a calm table, those things.
 
-    They are too small for superpixels. `smooth` is `lab`, lightly blurred.
+    They are too small for superpixels. `smooth` is `lab` lightly blurred, and `detail` the size of
+    what that took away.
     """
-    detail = (lab[:, :1] - smooth[:, :1]).detach().abs()
-    usual = _median(_border(detail)[..., ::4])[..., None] + 0.05
-    busy = F.avg_pool2d(detail, lab.shape[-1] // 4) > 1.2 * BUSY * usual
-    all_over = busy.sum((1, 2, 3)) >= 12
+    detail = detail[:, :1].detach().contiguous()
+    usual = _median(_border(detail, 4))[..., None] + 0.05
+    # Such an image is busy in most sixteenths, yet shows some table in nearly all.
+    cells = resize(detail, (48, 48)) / (BUSY * usual)
+    sixteenths = cells.unflatten(2, (4, -1)).unflatten(4, (4, -1))
+    is_mixed = (sixteenths.mean((3, 5)) > 1) & ((sixteenths < 1).sum((3, 5)) > 12)
+    all_over = _total(is_mixed) >= 12
     if not may_hold(all_over):
         return maps
     rows = rows_to_visit(all_over)
@@ -141,19 +156,8 @@ def _median(values: Tensor) -> Tensor:
     return values.sort(-1).values[..., values.shape[-1] // 2, None]
 
 
-def _border(planes: Tensor) -> Tensor:
+def _border(planes: Tensor, step: int = 1) -> Tensor:
     """(..., N): the outermost pixels, less the bottom's middle, where a subject may stand."""
     corner = planes.shape[-1] // 8
-    bottom = planes[..., -1, :corner], planes[..., -1, -corner:]
-    return torch.cat([planes[..., 0, :], planes[..., 0], planes[..., -1], *bottom], -1)
-
-
-def touching(subject: Tensor, maps: Tensor, grid: int) -> Tensor:
-    """Like both (B, 1, S, S) arguments: 1 around the parts of `subject` that reach into `maps`."""
-    cell = subject.shape[-1] // grid
-    occupied, reached = (
-        F.max_pool2d((x > 0.5).to(x.dtype), cell) for x in (subject, subject * maps)
-    )
-    for _ in range(grid):
-        reached = F.max_pool2d(reached, 3, 1, 1) * occupied
-    return F.interpolate(F.max_pool2d(reached, 3, 1, 1), subject.shape[-2:])
+    sides = planes[..., 0, ::step], planes[..., ::step, 0], planes[..., ::step, -1]
+    return torch.cat([*sides, planes[..., -1, :corner:step], planes[..., -1, -corner::step]], -1)

@@ -62,6 +62,63 @@ class Recipe(NamedTuple):
     rise: float  # of the threshold, with the mean level
 
 
+ON_COLOR = Recipe(
+    (
+        Hypothesis(width=0.12, height=0.14, drop=-0.01, ground=210.0, tilt=-0.6, threshold=0.29),
+        Hypothesis(width=0.49, height=0.34, drop=-0.02, ground=14.0, tilt=1.6, threshold=0.35),
+        Hypothesis(width=0.27, height=0.22, drop=0.02, ground=14.0, tilt=-1.0, threshold=0.47),
+        Hypothesis(width=0.31, height=0.47, drop=0.03, ground=4.3, tilt=-0.6, threshold=0.33),
+    ),
+    Merits(
+        separation=32.0,
+        firmness=9.8,
+        size=7.6,
+        cut=-2.2,
+        border=-39.0,
+        footing=5.6,
+        remoteness=-57.0,
+        prior=4.0,
+    ),
+    stratification=4.1,
+    leak=0.0067,
+    least_link=0.0011,
+    breadth=-1.0,
+    tallness=0.54,
+    attention=0.0,
+    corners=6.2,
+    bias=2.0,
+    drift=0.27,
+    rise=0.49,
+)
+ON_FEATURES = Recipe(
+    (
+        Hypothesis(width=0.14, height=0.28, drop=0.13, ground=37.0, tilt=0, threshold=0.28),
+        Hypothesis(width=0.76, height=1.5, drop=0.22, ground=6.0, tilt=0, threshold=0.67),
+        Hypothesis(width=0.95, height=1.3, drop=-0.04, ground=5.4, tilt=0, threshold=0.6),
+        Hypothesis(width=0.4, height=0.82, drop=0.43, ground=4.2, tilt=0, threshold=0.49),
+    ),
+    Merits(
+        separation=33.0,
+        firmness=19.0,
+        size=3.9,
+        cut=-6.2,
+        border=-11.0,
+        footing=0.0,
+        remoteness=52.0,
+        prior=11.0,
+    ),
+    stratification=0.64,
+    leak=0.026,
+    least_link=7.8e-05,
+    breadth=-1.8,
+    tallness=-0.43,
+    attention=0.24,
+    corners=4.3,
+    bias=1.3,
+    drift=0.0,
+    rise=0.14,
+)
+
 PASSES = 2  # after the first
 STEEPNESS = 25.0  # of the cut
 DISSENT = 0.35  # what a part of the figure loses if the hypotheses and its material doubt it
@@ -112,16 +169,16 @@ def find_figure(regions: Regions, recipe: Recipe) -> Tensor:
     share, usual = odds(sample, areas - sample).sigmoid(), figures.mean(1, keepdim=True)
     common, frame = figures * usual, border * (down < across.abs())
     floor = border - frame
-    results = dict(
-        separation=mean(figures * share) / size - mean(rest * share) / (1 + 2 * _TINY - size),
-        firmness=mean(common) / mean(figures + usual - common) - mean(figures * rest) / size,
-        size=size.log(),
-        cut=(severed(links, figures) + _TINY).log(),
-        border=(figures * frame).sum(2, keepdim=True) / frame.sum(2, keepdim=True),
-        footing=(figures * floor).sum(2, keepdim=True) / floor.sum(2, keepdim=True),
-        remoteness=mean(figures * (down.square() + across.square())) / size,
-        prior=mean(figures * prior) / size,
-    )
+    results = {
+        "separation": mean(figures * share) / size - mean(rest * share) / (1 + 2 * _TINY - size),
+        "firmness": mean(common) / mean(figures + usual - common) - mean(figures * rest) / size,
+        "size": size.log(),
+        "cut": (severed(links, figures) + _TINY).log(),
+        "border": (figures * frame).sum(2, keepdim=True) / frame.sum(2, keepdim=True),
+        "footing": (figures * floor).sum(2, keepdim=True) / floor.sum(2, keepdim=True),
+        "remoteness": mean(figures * (down.square() + across.square())) / size,
+        "prior": mean(figures * prior) / size,
+    }
     columns = torch.cat([results[name] for name in Merits._fields], 2)
     merits = (columns * constant(tuple(recipe.merits), areas)).sum(2, keepdim=True)
     votes = stretch((merits.softmax(1) * figures).sum(1, keepdim=True))

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torchsal.detectors import backdrops
 from torchsal.detectors.base import Common, Detector
 from torchsal.detectors.features import Backbone, sample, to_unit_spread
-from torchsal.detectors.figure import Hypothesis, Merits, Recipe, Regions, find_figure
+from torchsal.detectors.figure import ON_COLOR, ON_FEATURES, Regions, find_figure
 from torchsal.ops.color import rgb_to_lab
 from torchsal.ops.constants import constant
 from torchsal.ops.edges import apply_to_colors, fit_to_colors
@@ -43,67 +43,10 @@ LEAST_DETAIL = 1.4
 WHITENING, CONTRAST_POWER = 4.6, 0.29
 FEATURE_WEIGHT = 1.2
 
-ON_COLOR = Recipe(
-    (
-        Hypothesis(width=0.12, height=0.14, drop=-0.01, ground=210.0, tilt=-0.6, threshold=0.29),
-        Hypothesis(width=0.49, height=0.34, drop=-0.02, ground=14.0, tilt=1.6, threshold=0.35),
-        Hypothesis(width=0.27, height=0.22, drop=0.02, ground=14.0, tilt=-1.0, threshold=0.47),
-        Hypothesis(width=0.31, height=0.47, drop=0.03, ground=4.3, tilt=-0.6, threshold=0.33),
-    ),
-    Merits(
-        separation=32.0,
-        firmness=9.8,
-        size=7.6,
-        cut=-2.2,
-        border=-39.0,
-        footing=5.6,
-        remoteness=-57.0,
-        prior=4.0,
-    ),
-    stratification=4.1,
-    leak=0.0067,
-    least_link=0.0011,
-    breadth=-1.0,
-    tallness=0.54,
-    attention=0.0,
-    corners=6.2,
-    bias=2.0,
-    drift=0.27,
-    rise=0.49,
-)
-ON_FEATURES = Recipe(
-    (
-        Hypothesis(width=0.14, height=0.28, drop=0.13, ground=37.0, tilt=0, threshold=0.28),
-        Hypothesis(width=0.76, height=1.5, drop=0.22, ground=6.0, tilt=0, threshold=0.67),
-        Hypothesis(width=0.95, height=1.3, drop=-0.04, ground=5.4, tilt=0, threshold=0.6),
-        Hypothesis(width=0.4, height=0.82, drop=0.43, ground=4.2, tilt=0, threshold=0.49),
-    ),
-    Merits(
-        separation=33.0,
-        firmness=19.0,
-        size=3.9,
-        cut=-6.2,
-        border=-11.0,
-        footing=0.0,
-        remoteness=52.0,
-        prior=11.0,
-    ),
-    stratification=0.64,
-    leak=0.026,
-    least_link=7.8e-05,
-    breadth=-1.8,
-    tallness=-0.43,
-    attention=0.24,
-    corners=4.3,
-    bias=1.3,
-    drift=0.0,
-    rise=0.14,
-)
-
 EDGE_WINDOW = Filter.centered((0.25, 0.5, 0.25))  # in which the map is fitted to the colours
-EDGE_STEP = 0.05  # of the range of RGB: a smaller step in colour is hardly an edge
-CLEAR, SOLID = 0.32, 0.6  # levels below the first become 0, and those above the second at least:
-OPAQUE = 0.96  # What is left above this keeps their order.
+EDGE_STEP = 0.05  # of the image's peak: a smaller step in colour is hardly an edge
+# Levels under CLEAR become 0. Those from SOLID to FULL keep their order, between OPAQUE and 1.
+CLEAR, SOLID, FULL, OPAQUE = 0.32, 0.6, 0.98, 0.96
 
 _DARKEST = 0.05  # no image is brightened further than one with this peak
 _FINE, _COARSE = Filter.centered((0.25, 0.5, 0.25)), Filter.gaussian(7, 1.25)
@@ -141,29 +84,30 @@ class ObjectSaliency(Detector):
 
     def score(self, images: Tensor) -> Tensor:
         side, grid = FEATURE_SCALE if self.features else _scale(images.shape[-2:])
-        square = resize(images, (_edge_side(images.shape[-2:], side),) * 2)
+        edge_side = _edge_side(images.shape[-2:], side)
+        square = resize(images, (edge_side, edge_side))
         if (boxes := backdrops.picture_boxes(resize(square, (side, side)))) is not None:
             square = reframe(square, boxes)
             images = reframe(images, boxes) if self.features else square
         gain = 1 / _peak(square)
-        fine_lab = rgb_to_lab(gain * square)
-        lab = (
-            fine_lab
-            if square.shape[-1] == side
-            else rgb_to_lab(gain * resize(square, (side, side)))
-        )
-        smooth = separable_filter(lab, _FINE, _FINE, "reflect")
 
-        centers, areas = superpixels(lab, lab - smooth, grid)
+        def lab_and_smooth(side: int) -> tuple[Tensor, Tensor]:
+            lab = rgb_to_lab(gain * resize(square, (side, side)))
+            return lab, separable_filter(lab, _FINE, _FINE, "reflect")
+
+        lab, smooth = lab_and_smooth(side)
+        detail = (lab - smooth).abs()
+        centers, areas = superpixels(lab, detail, grid)
         regions, recipe = describe(centers, areas), ON_COLOR
         if self.features:
             features = self.features((gain * images).clamp(max=1))
             regions, recipe = with_features(regions, *features), ON_FEATURES
         figure = find_figure(regions, recipe).view_as(areas)
 
-        fine = smooth if fine_lab is lab else separable_filter(fine_lab, _FINE, _FINE, "reflect")
-        maps = backdrops.with_scattered_things(paint(fine, centers, figure), lab, smooth)
-        if plain := backdrops.plain_ground(fine_lab):
+        fine, fine_smooth = (lab, smooth) if edge_side == side else lab_and_smooth(edge_side)
+        maps = paint(fine_smooth, centers, figure)
+        maps = backdrops.with_scattered_things(maps, lab, smooth, detail)
+        if plain := backdrops.plain_ground(fine):
             is_plain, subject = plain
             if self.features:  # They choose among the things on that ground.
                 subject = subject * backdrops.touching(subject, maps, grid)
@@ -175,7 +119,7 @@ class ObjectSaliency(Detector):
         fit = fit_to_colors(scores, guide, EDGE_WINDOW, EDGE_STEP)
         gain = OPAQUE / (SOLID - CLEAR)
         offset = constant((0, 0, 0, -gain * CLEAR), fit).view(4, 1, 1)
-        return apply_to_colors(offset.add(fit, alpha=gain), images, OPAQUE, gain * (0.98 - CLEAR))
+        return apply_to_colors(offset.add(fit, alpha=gain), images, OPAQUE, gain * (FULL - CLEAR))
 
 
 def _peak(images: Tensor) -> Tensor:
@@ -183,10 +127,10 @@ def _peak(images: Tensor) -> Tensor:
     return resize(images, (48, 48)).amax((1, 2, 3), keepdim=True).clamp(min=_DARKEST)
 
 
-def superpixels(lab: Tensor, fine: Tensor, grid: int) -> tuple[Tensor, Tensor]:
+def superpixels(lab: Tensor, detail: Tensor, grid: int) -> tuple[Tensor, Tensor]:
     """The superpixels' (B, 9, G, G) offsets, colours and detail, and their (B, 1, G, G) areas."""
     half = (lab.shape[-1] // 2,) * 2
-    color, fine = (resize(planes, half) for planes in (lab, fine.abs()))
+    color, fine = (resize(planes, half) for planes in (lab, detail))
     lightness = color[:, :1]
     coarse = lightness - separable_filter(lightness, _COARSE, _COARSE, "reflect")
     centers = seeds(color, grid)

@@ -84,4 +84,6 @@ def _has_outline(lab: Tensor, inside: Tensor) -> bool:
     steps = (blur(inside * detail) - share * blur(detail)).norm(dim=1)
     step = steps.sum() / ((share * (1 - share)).sum() + _TINY)
     grain = (lab - blur(lab)).norm(dim=1).median()
-    return bool(step > max(LEAST_STEP, GRAINS * float(grain)))
+    # In a thumbnail, shading is steeper and chance makes stronger outlines.
+    smallness = max(1, _SIDE / 2 / max(lab.shape[-2:]))
+    return bool(step > max(LEAST_STEP * smallness**2, GRAINS * float(grain) * math.sqrt(smallness)))

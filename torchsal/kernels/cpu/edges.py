@@ -71,7 +71,7 @@ def _apply(
     out: ndarray,
 ) -> None:
     (channels, height), (rows, columns) = images.shape[1:3], fit.shape[2:]
-    green, blue = min(1, channels - 1), channels - 1
+    shares = across[1]
     squeeze = (float32(1) - knee) / (top - knee)
     line, sides = np.empty((4, columns + 1), float32), np.empty(columns + 1, np.int32)
     for item in range(start, stop):
@@ -90,21 +90,25 @@ def _apply(
             middle = line[3, at] + float32(0.5) * slopes
             sides[at] = np.int32(middle - reach >= top) - np.int32(middle + reach <= 0)
         row, cell = out[image, 0, y], 0
+        reds, greens = images[image, 0, y], images[image, channels // 2, y]
+        blues = images[image, channels - 1, y]
         while cell < columns:
             first, side = cell, sides[cell]
-            while side and cell < columns and sides[cell + 1] == side:
+            while side and cell < columns and sides[uint64(cell + 1)] == side:
                 cell += 1
             if cell > first:
-                row[runs[first] : runs[cell]] = float32(side > 0)
+                for x in range(uint64(runs[first]), uint64(runs[cell])):
+                    row[x] = float32(side > 0)
                 continue
+            # Along a cell, each term starts at its left end and rises to the next one's.
+            red, green, blue = scale * line[0, cell], scale * line[1, cell], scale * line[2, cell]
+            to_red, to_green = scale * line[0, cell + 1] - red, scale * line[1, cell + 1] - green
+            to_blue, offset = scale * line[2, cell + 1] - blue, line[3, cell]
+            to_offset = line[3, cell + 1] - offset
             for x in range(uint64(runs[cell]), uint64(runs[cell + 1])):
-                r, g = float32(images[image, 0, y, x]), float32(images[image, green, y, x])
-                b = float32(images[image, blue, y, x])
-                left = scale * (line[0, cell] * r + line[1, cell] * g + line[2, cell] * b)
-                after = cell + 1
-                right = scale * (line[0, after] * r + line[1, after] * g + line[2, after] * b)
-                left, right = left + line[3, cell], right + line[3, after]
-                value = left + across[1][x] * (right - left)
+                r, g, b = float32(reds[x]), float32(greens[x]), float32(blues[x])
+                rise = to_red * r + to_green * g + to_blue * b + to_offset
+                value = red * r + green * g + blue * b + offset + shares[x] * rise
                 value = min(value, knee + (value - knee) * squeeze)
                 row[x] = min(max(value, float32(0)), float32(1))
             cell += 1
