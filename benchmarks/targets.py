@@ -1,5 +1,6 @@
 """Times the detectors beside the literal transcriptions and OpenCV, against each speed target."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -35,8 +36,8 @@ GPU_ROWS = [("mspca", literal.multiscale_pca), ("msnr", literal.non_redundancy)]
 PAPERS = ("mspca", "msnr")
 
 
-def check(what: str, value: float, least: float = 0, most: float = float("inf")) -> None:
-    target = f"at least {least:g}" if least else f"at most {most:g}"
+def check(what: str, value: float, least: float = -math.inf, most: float = math.inf) -> None:
+    target = f"at least {least:g}" if most == math.inf else f"at most {most:g}"
     print(f"  {what:46}{value:9.2f}   {target}: {verdict(least <= value <= most)}")
 
 

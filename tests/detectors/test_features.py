@@ -5,32 +5,15 @@ from scipy import ndimage
 from torch import nn
 
 import torchsal
+from tests.detectors.test_object import GREEN, RED, discs, drawn, overlap
 from tests.pictures import photograph, photographs, random
 from torchsal.detectors import features
 
 BOTH = [torchsal.ObjectSaliency, torchsal.GazeSaliency]
-RED, GREEN, BLACK, WHITE = (0.8, 0.2, 0.2), (0.2, 0.6, 0.2), (0, 0, 0), (1, 1, 1)
 
 
 def exact(*shape, seed=0):
     return random(*shape, seed=seed, dtype=torch.float64)
-
-
-def discs(height, width, *places):
-    """A (1, H, W) mask of discs, each given as (y, x, radius) in shares of the height."""
-    y, x = torch.meshgrid(torch.arange(height), torch.arange(width), indexing="ij")
-    inside = [torch.hypot(y / height - cy, x / height - cx) < radius for cy, cx, radius in places]
-    return torch.stack(inside).any(0, keepdim=True)
-
-
-def drawn(mask, figure, ground):
-    colors = torch.tensor([figure, ground], dtype=torch.float32)[..., None, None]
-    return torch.where(mask, *colors)
-
-
-def overlap(maps, mask):
-    found = maps.cpu() > 0.5
-    return (found & mask).sum() / (found | mask).sum()
 
 
 def test_features_are_sampled_as_scipy_interpolates():
