@@ -125,3 +125,8 @@ def test_a_large_images_edge_is_its_own_and_its_subject_is_solid(device):
     ).cpu()
     assert ((maps - mask.float()).abs() > 0.05).sum() < 2 * math.pi * 375
     assert not maps[~discs(1500, 2000, (0.45, 0.6, 0.26))].any()
+
+
+def test_a_faint_subject_on_a_plain_ground_is_found_too():
+    mask = discs(150, 200, (0.5, 0.65, 0.25))
+    assert overlap(torchsal.ObjectSaliency()(drawn(mask, (0.88,) * 3, (0.9,) * 3)), mask) > 0.8

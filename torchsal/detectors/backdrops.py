@@ -82,7 +82,8 @@ def plain_ground(lab: Tensor) -> tuple[Tensor, Tensor] | None:
         return None
     # A half at twice that distance, beyond most of JPEG's ringing.
     subject = (lab - ground[..., None]).square().sum(1, keepdim=True) / (2 * (2 * PLAIN) ** 2)
-    return is_plain.view(-1, 1, 1, 1), subject.clamp(max=1)
+    stands_out = subject.amax((1, 2, 3)) > 1  # A fainter subject is left to the superpixels.
+    return (is_plain & stands_out).view(-1, 1, 1, 1), subject.clamp(max=1)
 
 
 def touching(subject: Tensor, maps: Tensor, grid: int) -> Tensor:
