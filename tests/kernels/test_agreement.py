@@ -14,7 +14,7 @@ from tests.pictures import noisy, photographs, random
 from torchsal import kernels, ops
 from torchsal.io import read_image
 from torchsal.ops import density
-from torchsal.ops.dispatch import BINDINGS
+from torchsal.ops.dispatch import BACKWARDS, BINDINGS
 
 PAPERS = [("mspca", {}), ("mspca", {"num_components": 11}), ("msnr", {})]
 
@@ -34,16 +34,18 @@ def test_every_declared_kernel_has_a_case_and_every_kernel_is_declared():
         importlib.import_module(f"torchsal.ops.{module.name}")
     for kind, cases in {"cpu": CASES | CPU_CASES, "cuda": CASES}.items():
         declared = {op: names[kind] for op, (_, names) in BINDINGS.items() if kind in names}
-        assert declared.keys() == {op for op, _, _ in cases.values()}
+        backward = {op: x.kernels[kind] for op, (x, _) in BACKWARDS.items() if kind in x.kernels}
+        assert declared.keys() | backward.keys() <= {op for op, *_ in cases.values()}
+        names = {*declared.values(), *backward.values()}
         folder = Path(kernels.__file__).with_name(kind)
         written = {
             f"{module}:{function}"
-            for module in {name.partition(":")[0] for name in declared.values()}
+            for module in {name.partition(":")[0] for name in names}
             for function in re.findall(
                 r"^def ([a-z]\w*)", (folder / f"{module}.py").read_text("utf-8"), re.M
             )
         }
-        assert written == set(declared.values())
+        assert written == names
 
 
 @pytest.mark.parametrize("name", ["mspca", "msnr"])

@@ -28,7 +28,7 @@ def test_kernels_agree_in_the_interpreter():
 
 @pytest.mark.parametrize("capability", ["75", "90"])
 def test_kernels_compile(capability):
-    assert run(capability).count("builds") >= len({op for op, _, _ in CASES.values()})
+    assert run(capability).count("builds") >= len({op for op, *_ in CASES.values()})
 
 
 def cannot_build(*arguments):

@@ -1,6 +1,6 @@
 """Checks of the Triton kernels that need no GPU. Each needs a process of its own.
 
-python -m tests.kernels.without_gpu interpret | 75 | 90
+python -m tests.kernels.without_gpu interpret | 75 | 90 [CASE ...]
 """
 
 import os
@@ -9,19 +9,27 @@ from unittest import mock
 
 from tests.kernels.cases import CASES, check
 from torchsal import kernels
-from torchsal.ops.dispatch import BINDINGS
+from torchsal.ops.dispatch import BACKWARDS, BINDINGS
 
 
-def interpret():
-    """Run every case on CPU tensors in Triton's interpreter."""
+def bindings(names):
+    ops = dict.fromkeys(CASES[name][0] for name in names)
+    both_ways = [x for op in ops for x in (BINDINGS[op], *BACKWARDS.get(op, ())[1:])]
+    return [binding for binding in both_ways if "cuda" in binding.kernels]
+
+
+def interpret(names):
+    """Run the cases, and the first-use checks, on CPU tensors in Triton's interpreter."""
     os.environ["TRITON_INTERPRET"] = "1"
-    for name in CASES:
+    for name in names:
         check(name, "cpu", kernels_of="cuda")
         print(name, "agrees")
+    for binding in bindings(names):
+        assert kernels.tried(binding.kernels["cuda"], binding.definition, "cpu"), binding
 
 
-def build(capability):
-    """Compile the kernels of every first-use trial for one GPU architecture."""
+def build(names, capability):
+    """Compile the kernels of the first-use trials for one GPU architecture."""
     import triton
     from triton.backends.compiler import GPUTarget
 
@@ -35,10 +43,11 @@ def build(capability):
         print(self.__name__, "builds")
 
     with mock.patch.object(triton.JITFunction, "run", compile_only):
-        for op in dict.fromkeys(op for op, _, _ in CASES.values()):
-            kernel = kernels.resolve(BINDINGS[op].kernels["cuda"], "cuda")
+        for binding in bindings(names):
+            kernel = kernels.resolve(binding.kernels["cuda"], "cuda")
             kernel(*kernels.trial_arguments(kernel, "cpu"))
 
 
 if __name__ == "__main__":
-    interpret() if sys.argv[1] == "interpret" else build(int(sys.argv[1]))
+    mode, names = sys.argv[1], sys.argv[2:] or list(CASES)
+    interpret(names) if mode == "interpret" else build(names, int(mode))

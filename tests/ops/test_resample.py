@@ -4,7 +4,8 @@ import torch
 from scipy import ndimage
 
 from tests.pictures import random
-from torchsal.ops.resample import reframe, resize
+from torchsal.ops.frames import reframe
+from torchsal.ops.resample import resize
 
 
 @pytest.mark.parametrize("mode", ["bilinear", "bicubic"])

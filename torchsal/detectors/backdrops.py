@@ -9,8 +9,9 @@ from torch.nn import functional as F
 
 from torchsal.ops.dispatch import may_hold, rows_to_visit
 from torchsal.ops.filters import Filter, separable_filter
+from torchsal.ops.frames import reframe
 from torchsal.ops.maps import extremes
-from torchsal.ops.resample import reframe, resize
+from torchsal.ops.resample import resize
 
 FLAT = 0.04  # of the range of RGB: how much a frame varies
 FRAME_EDGE = 0.7  # the least share of a picture's edge that differs from its frame

@@ -9,9 +9,10 @@ from torch import Tensor
 
 from torchsal.detectors import settings
 from torchsal.detectors.base import Common, Detector
+from torchsal.ops.bands import excess_sum
 from torchsal.ops.color import rgb_to_lab
 from torchsal.ops.density import non_redundancy, sample_positions
-from torchsal.ops.maps import excess_sum, extremes
+from torchsal.ops.maps import extremes
 from torchsal.ops.resample import resize
 from torchsal.ops.wavelets import MOST_LEVELS, Bands, filter_bank, wavelet_bands
 

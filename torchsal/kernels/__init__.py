@@ -8,7 +8,7 @@ import importlib.util
 import pkgutil
 import sys
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
@@ -55,9 +55,9 @@ def trial_arguments(kernel: Kernel, device: str) -> tuple[Any, ...]:
     return sys.modules[kernel.__module__].TRIALS[kernel](device)
 
 
-def _magnitudes(results: Tensor | tuple[Tensor, ...]) -> list[Tensor]:
+def _magnitudes(results: Tensor | Sequence[Tensor]) -> list[Tensor]:
     # The sign of a principal component is arbitrary.
-    return [result.abs() for result in (results if isinstance(results, tuple) else [results])]
+    return [result.abs() for result in ([results] if isinstance(results, Tensor) else results)]
 
 
 _failures: list[Exception] = []

@@ -1,5 +1,6 @@
 """Routes an op to its kernel or to the plain torch function that defines it."""
 
+import contextlib
 import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
@@ -10,48 +11,74 @@ from torch import Tensor
 
 from torchsal import kernels
 from torchsal.ops.backend import current_backend, use_backend
+from torchsal.ops.backward import Backward
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _LIBRARY = torch.library.Library("torchsal", "DEF")
+_ANYWHERE = contextlib.nullcontext()
 
 
 class Binding(NamedTuple):
-    """An op's plain torch definition, and by kind of device its kernel, as "module:function"."""
+    """A plain torch definition, and its kernels as "module:function".
+
+    Those are under "cpu" and "cuda"; and under "export", a stand-in for exported graphs.
+    """
 
     definition: Callable[..., Any]
     kernels: Mapping[str, str]
 
     def run(self, arguments: tuple[Any, ...]) -> Any:
+        """On real memory that autograd does not follow."""
         first = arguments[0]
-        name = self.kernels.get(first.device.type)
-        if name and _suits_kernels(first):
+        kind = "cpu" if first.is_cpu else first.device.type
+        if (name := self.kernels.get(kind)) and _suits_kernels(first):
             # Triton launches on the current device.
-            with torch.cuda.device_of(first):
-                kernel = kernels.load(name, first.device.type, self.definition)
+            with _ANYWHERE if kind == "cpu" else torch.cuda.device_of(first):
+                kernel = kernels.load(name, kind, self.definition)
                 if kernel and (result := kernel(*arguments)) is not NotImplemented:
                     return result
         return self.definition(*arguments)
 
+    def trace(self, arguments: tuple[Any, ...]) -> Any:
+        """In plain torch, which anything can follow."""
+        if "export" in self.kernels and is_exporting():
+            result = kernels.resolve(self.kernels["export"], "export")(*arguments)
+            if result is not NotImplemented:
+                return result
+        return self.definition(*arguments)
 
-#: Every op that has been imported.
+
+#: Every op that has been imported, and the backward pass of those that have their own.
 BINDINGS: dict[Callable[..., Any], Binding] = {}
+BACKWARDS: dict[Callable[..., Any], tuple[Backward, Binding]] = {}
 
 
-def fused(**kernels_by_device: str) -> Callable[[Function], Function]:
-    """Use the op's `cpu=` or `cuda=` kernel in eager calls that need no gradient.
+def fused(backward: Backward | None = None, **names: str) -> Callable[[Function], Function]:
+    """Use the op's `cpu=` or `cuda=` kernel in eager calls. An op is called by position.
 
-    Autograd and the compiler see the definition itself. An op is called by position.
+    The compiler sees the definition itself. So does autograd, unless `backward` covers the device.
     """
 
     def bind(definition: Function) -> Function:
-        binding = Binding(definition, kernels_by_device)
+        binding = Binding(definition, names)
+        if backward:
+            reverse = Binding(backward.formula or backward.of(definition), backward.kernels)
+            recorded = backward.record(definition, binding.run, reverse.run)
 
         @functools.wraps(definition)
         def op(*arguments: Any) -> Any:
-            return binding.run(arguments) if _is_direct(arguments) else definition(*arguments)
+            if not _are_real(arguments):
+                return binding.trace(arguments)
+            if not _are_followed(arguments):
+                return binding.run(arguments)
+            if backward and _suits_kernels(arguments[0]) and backward.covers(arguments[0].device):
+                return recorded(*arguments)
+            return definition(*arguments)
 
         BINDINGS[op] = binding
+        if backward:
+            BACKWARDS[op] = backward, reverse
         return cast(Function, op)
 
     return bind
@@ -62,7 +89,7 @@ def opaque(
     fake: Callable[..., Tensor],
     backward: Callable[..., Sequence[Tensor]],
     gradients: Sequence[str],
-    **kernels_by_device: str,
+    **names: str,
 ) -> Callable[[Function], Function]:
     """As `fused`, but a `torch.library` op: its kernel also runs under autograd and the compiler.
 
@@ -76,7 +103,7 @@ def opaque(
     """
 
     def bind(definition: Function) -> Function:
-        binding, name = Binding(definition, kernels_by_device), definition.__name__
+        binding, name = Binding(definition, names), definition.__name__
         places = [list(inspect.signature(definition).parameters).index(x) for x in gradients]
         schema = torch.library.infer_schema(definition, mutates_args=())
         # The backend travels with the call, which may be replayed later and on another thread.
@@ -112,8 +139,8 @@ def opaque(
         def op(*arguments: Any) -> Tensor:
             if _is_direct(arguments):
                 return binding.run(arguments)
-            if is_exporting():
-                return definition(*arguments)
+            if is_exporting() or is_transformed():
+                return binding.trace(arguments)
             return forward_op(*arguments, current_backend())
 
         BINDINGS[op] = binding
@@ -144,8 +171,13 @@ def side_by_side(
 
 
 def is_tracing() -> bool:
-    """Whether this call records a graph, so that no value may be read."""
-    return torch.compiler.is_compiling() or torch.jit.is_tracing()
+    """Whether this call records a graph or is transformed, so that no value may be read."""
+    return torch.compiler.is_compiling() or torch._C._is_tracing() or is_transformed()
+
+
+def is_transformed() -> bool:
+    """Whether this call is inside `torch.func.vmap`, `grad` or their like."""
+    return torch._C._are_functorch_transforms_active()
 
 
 def is_exporting() -> bool:
@@ -192,12 +224,16 @@ def define(
 
 
 def _is_direct(arguments: tuple[Any, ...]) -> bool:
-    """Whether a kernel may read these arguments: real memory that nothing follows or records."""
-    return not is_tracing() and all(
-        type(value) is Tensor and not needs_gradient(value)
-        for value in arguments
-        if isinstance(value, Tensor)
-    )
+    """Whether a kernel may read these arguments, with nothing to follow or record it."""
+    return _are_real(arguments) and not _are_followed(arguments)
+
+
+def _are_real(arguments: tuple[Any, ...]) -> bool:
+    return not is_tracing() and all(type(x) is Tensor for x in arguments if isinstance(x, Tensor))
+
+
+def _are_followed(arguments: tuple[Any, ...]) -> bool:
+    return any(needs_gradient(x) for x in arguments if isinstance(x, Tensor))
 
 
 def _suits_kernels(first: Tensor) -> bool:

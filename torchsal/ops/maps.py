@@ -5,8 +5,6 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from torchsal.ops.dispatch import fused
-
 
 def extremes(planes: Tensor) -> Tensor:
     """(..., 1, 2): the least and the greatest value of each plane."""
@@ -52,13 +50,3 @@ def centered_gaussian(size: Sequence[int], sigma: float, like: Tensor) -> Tensor
         return (-0.5 * ((centers - 0.5) / sigma) ** 2).exp()
 
     return profile(size[0])[:, None] * profile(size[1])
-
-
-@fused(cpu="maps:excess_sum", cuda="maps:excess_sum")
-def excess_sum(maps: Tensor, levels: Tensor) -> Tensor:
-    """Sum gain·(x - low)·max(x - mean, 0) over the channels of (B, C, H, W) maps.
-
-    `levels` is (B, C, 1, 3): each channel's low, mean and gain.
-    """
-    low, mean, gain = levels.split(1, -1)
-    return (gain * (maps - low) * (maps - mean).relu()).sum(1, keepdim=True)

@@ -1,0 +1,70 @@
+"""The ops of `mspca` and `msnr`."""
+
+import torch
+
+from tests.pictures import drawings, noisy, photograph, random
+from torchsal.ops import (
+    bands,
+    color,
+    density,
+    nearest,
+    patches,
+    pca,
+)
+
+
+def _patches(image, size):
+    return patches.centered_patches(image[None], size), 4
+
+
+def _windows(image, window, count, sigma):
+    planes = color.rgb_to_lab(image)
+    windows = planes.unfold(1, window, 1).unfold(2, window, 1).flatten(1, 2).flatten(2)
+    chosen = (random(count) * windows.shape[1]).long()
+    return planes, windows[:, chosen], sigma
+
+
+def _pairs(queries, candidates, width, count, norm, levels=None):
+    features = random(2, candidates, width)
+    features = (features * levels).floor() if levels else features
+    positions = random(candidates, 2, seed=1)
+    return features[:, :queries], features, positions[:queries], positions, count, norm
+
+
+def _small():
+    return photograph("coffee", 21, 30)
+
+
+CASES = {
+    "patches": (patches.centered_patches, lambda: (random(2, 3, 31, 47), 7), 1e-5),
+    "excess": (bands.excess_sum, lambda: (random(2, 3, 33, 35), random(2, 3, 1, 3)), 1e-6),
+    "pca-tall": (pca.leading_components, lambda: _patches(photograph("chelsea", 60, 70), 3), 1e-3),
+    "pca-wide": (pca.leading_components, lambda: _patches(photograph("coffee", 60, 70), 11), 1e-3),
+    "pca-noise": (pca.leading_components, lambda: (random(2, 45, 30) - 0.5, 5), 1e-3),
+    "pca-full-rank": (pca.leading_components, lambda: (random(2, 9, 3) - 0.5, 3), 1e-3),
+    "pca-rank-one": (
+        pca.leading_components,
+        lambda: _patches(drawings(40, 50)["checkerboard"], 10),
+        1e-3,
+    ),
+    "pca-zeros": (pca.leading_components, lambda: (torch.zeros(1, 8, 12), 4), 0),
+    "nearest": (nearest.nearest_sum, lambda: _pairs(9, 301, 11, 101, 1), 5e-4),
+    "nearest-l2": (nearest.nearest_sum, lambda: _pairs(9, 77, 6, 10, 2), 5e-4),
+    "nearest-all": (nearest.nearest_sum, lambda: _pairs(5, 13, 4, 13, 1), 5e-4),
+    "nearest-ties": (nearest.nearest_sum, lambda: _pairs(9, 150, 2, 38, 1, levels=2), 5e-4),
+    "nearest-alone": (nearest.nearest_sum, lambda: _pairs(1, 1, 1, 1, 1), 0),
+    "indices": (nearest.nearest_indices, lambda: _pairs(9, 301, 11, 101, 1), 0),
+    "indices-all": (nearest.nearest_indices, lambda: _pairs(5, 13, 3, 13, 2), 0),
+    "rarity-gradients": (
+        density.rarity_gradients,
+        lambda: (random(3, 19, 28) - 0.5, *_windows(_small(), 3, 7, 40.0)),
+        1e-5,
+    ),
+    "rarity": (density.rarity, lambda: _windows(_small(), 3, 40, 90.0), 3e-3),
+    "rarity-noisy": (density.rarity, lambda: _windows(noisy(_small())[:, :9], 3, 40, 90.0), 3e-3),
+    "rarity-faint": (density.rarity, lambda: _windows(0.9 + _small() / 250, 3, 40, 90.0), 3e-3),
+    "rarity-narrow": (density.rarity, lambda: _windows(_small(), 3, 20, 2.0), 3e-3),
+    "rarity-pixels": (density.rarity, lambda: _windows(_small(), 1, 33, 30.0), 3e-3),
+}
+
+CPU_CASES = {}

@@ -1,0 +1,44 @@
+"""The ops of `object` on pixels."""
+
+import torch
+
+from tests.pictures import random
+from torchsal.ops import (
+    edges,
+    superpixels,
+)
+
+
+def _superpixels(channels, size, grid):
+    planes = 30 * random(2, channels, size, size)
+    offsets, colors = random(2, 2, grid, grid) - 0.5, 30 * random(2, 4, grid, grid, seed=1)
+    return planes, torch.cat([offsets, colors], 1)
+
+
+def _painted(size, grid):
+    return *_superpixels(3, size, grid), random(2, 1, grid, grid)
+
+
+def _fit_and_images(channels, height, width, white):
+    """With stretches that are 0 or 1 for any colour."""
+    fit, images = random(2, 4, 9, 12) - 0.5, random(2, channels, height, width, seed=1)
+    fit[:, 3] += torch.linspace(-4, 6, 12)
+    return fit, images if white == 1 else (white * images).byte(), 0.9, 2.0
+
+
+CASES = {
+    "pool": (superpixels.pool, lambda: _superpixels(7, 9, 3), 1e-5),
+    "superpixel-paint": (superpixels.paint, lambda: _painted(10, 2), 1e-5),
+}
+
+CPU_CASES = {
+    "pool-large": (superpixels.pool, lambda: _superpixels(3, 96, 16), 1e-5),
+    "pool-one-pixel": (superpixels.pool, lambda: _superpixels(4, 1, 1), 1e-5),
+    "superpixel-paint-large": (superpixels.paint, lambda: _painted(91, 13), 1e-5),
+    "moments": (edges.block_moments, lambda: (random(2, 1, 10, 38), random(2, 3, 10, 38)), 1e-6),
+    "regress": (edges.regress, lambda: (random(2, 8, 5, 19), 0.1 + random(2, 1, 1, 1)), 1e-5),
+    **{
+        f"apply-{shape}": (edges.apply_to_colors, lambda s=shape: _fit_and_images(*s), 2e-5)
+        for shape in ((3, 50, 71, 255), (1, 9, 200, 1), (3, 4, 3, 1), (1, 1, 1, 255))
+    },
+}

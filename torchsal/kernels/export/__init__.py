@@ -1,0 +1,1 @@
+"""Stand-ins in plain torch, for ops whose definitions have no ONNX form or a slow one."""
