@@ -96,8 +96,10 @@ def seconds(calls: Sequence[Call], budget: float = 1.0) -> list[float]:
         _once(call)
     for turn in 1, 2, 3:
         for call, record in zip(calls, times, strict=True):
-            while not record or sum(record) < budget * turn / 3:
+            spent = sum(record)
+            while not record or spent < budget * turn / 3:
                 record.append(_once(call))
+                spent += record[-1]
     return [statistics.median(record) for record in times]
 
 
