@@ -8,6 +8,7 @@ from torch import Tensor
 from torchsal.detectors.features import sample, to_unit_spread
 from torchsal.detectors.figure import Regions
 from torchsal.ops.constants import constant
+from torchsal.ops.linalg import product, whitener
 
 
 class Weights(NamedTuple):
@@ -50,12 +51,10 @@ def _by_channel(weights: Weights) -> tuple[float, ...]:
 def _even_out(points: Tensor) -> Tensor:
     """Shrink centred (..., D, N) points part of the way to an equal spread along every axis, and
     part of the way to an equal spread in every image."""
-    exact = points.double()
-    covariance = exact @ exact.mT / exact.shape[-1]
-    identity = torch.eye(exact.shape[-2], dtype=exact.dtype, device=exact.device)
+    covariance = product(points, points.mT) / points.shape[-1]
+    identity = torch.eye(points.shape[-2], dtype=points.dtype, device=points.device)
     shape = covariance / ((covariance * identity).sum((-2, -1), keepdim=True) + 1e-3)
-    factor = torch.linalg.cholesky_ex(identity.add(shape, alpha=WHITENING)).L
-    points = (torch.linalg.solve_triangular(factor, identity, upper=False) @ exact).to(points.dtype)
+    points = product(whitener(identity.add(shape, alpha=WHITENING), 20), points)
     variance = points.square().sum((-2, -1), keepdim=True) / points.shape[-1]
     return points * (variance + 1) ** -CONTRAST_POWER
 

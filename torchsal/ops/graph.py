@@ -1,25 +1,25 @@
-"""Graphs over a few hundred points. Matrix products run in float64, which keeps TF32 out."""
+"""Graphs over a few hundred points."""
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from torchsal.ops.dispatch import fused
+from torchsal.ops.linalg import product, whitener
 from torchsal.ops.maps import stretch
 
 
 @fused(cpu="graph:likeness")
 def likeness(points: Tensor) -> Tensor:
     """(B, N, N): exp(-squared distance) between each two of (B, D, N) centred points."""
-    exact = points.double()
-    norms = exact.square().sum(1, keepdim=True)
-    return torch.baddbmm(norms + norms.mT, exact.mT, exact, beta=-1, alpha=2).to(points.dtype).exp()
+    norms = points.square().sum(1, keepdim=True)
+    return (product(2 * points.mT, points) - (norms + norms.mT)).exp()
 
 
 @fused(cpu="graph:weighted_sums")
 def weighted_sums(matrices: Tensor, vectors: Tensor) -> Tensor:
     """(B, K, N): symmetric (B, N, N) matrices times each of (B, K, N) vectors."""
-    return (vectors.double() @ matrices.double()).to(vectors.dtype)
+    return product(vectors, matrices)
 
 
 def neighbors(planes: Tensor, radius: int) -> Tensor:
@@ -43,7 +43,8 @@ def link(nodes: Tensor, areas: Tensor, least: float, radius: int) -> Tensor:
     # The offset keeps the root's gradient finite between equal nodes.
     continuity = (steps[:, 2:].sum(1) + 1e-4).sqrt().neg().exp() + least
     links = continuity / (steps[:, :2].sum(1) + 1) ** 3 * products(areas.sqrt())
-    links[:, radius, radius] = 0
+    is_beside = torch.arange(2 * radius + 1, device=links.device) != radius
+    links = links * (is_beside[:, None] | is_beside)[:, :, None, None]
     # Without this, a textured object would have weak links throughout, and fall apart.
     return links * products(links.sum((1, 2))[:, None] ** -0.25)
 
@@ -64,20 +65,13 @@ def diffusion_matrix(links: Tensor, leaks: Tensor) -> Tensor:
     are symmetric, and laid out as one channel of `neighbors`.
     """
     window, grid = links.shape[1], links.shape[-1]
-    places = torch.arange(grid, device=links.device)
-    # Nodes outside the window take the zeros that pad it.
-    steps = (places - places[:, None] + window // 2).clamp(-1, window)
-    rows, columns = places.view(-1, 1, 1, 1), places.view(-1, 1, 1)
-    padded = F.pad(links.double(), (0, 0, 0, 0, 0, 1, 0, 1))
-    dense = (
-        padded[:, steps[:, None, :, None], steps[:, None], rows, columns].flatten(3).flatten(1, 2)
-    )
-    laplacian = torch.diag_embed(dense.sum(2) + leaks.flatten(1)) - dense
-    identity = torch.eye(grid * grid, dtype=torch.float64, device=links.device)
-    root = torch.linalg.solve_triangular(
-        torch.linalg.cholesky_ex(laplacian).L, identity, upper=False
-    )
-    return (root.mT @ root).to(links.dtype)
+    nodes = torch.arange(grid * grid, device=links.device).view(1, 1, grid, grid)
+    rows = links.flatten(3).flatten(1, 2).mT
+    ends = neighbors(nodes, window // 2).reshape(window**2, -1).T.expand_as(rows)
+    identity = torch.eye(grid * grid, dtype=links.dtype, device=links.device)
+    diagonal = identity * (rows.sum(2) + leaks.flatten(1))[:, None]
+    root = whitener(diagonal.scatter_add(2, ends, -rows), 1e4)
+    return product(root.mT, root)
 
 
 @fused(cpu="graph:cut")
