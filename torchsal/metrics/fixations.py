@@ -10,10 +10,10 @@ from torch.nn.functional import pad
 
 from torchsal.metrics.distributions import (
     as_distribution,
+    center,
     correlation,
     divergence,
     similarity,
-    standardize,
 )
 from torchsal.metrics.inputs import (
     EPS,
@@ -23,6 +23,7 @@ from torchsal.metrics.inputs import (
     at_least,
     check_pair,
     in_chunks,
+    widened,
 )
 from torchsal.metrics.scores import Scores, Statistics
 from torchsal.ops.maps import histograms, stretch, to_bytes
@@ -74,8 +75,9 @@ class FixationTruth:
         self.valid = slots < per_image[:, None]
         self.pixels = torch.zeros_like(self.valid, dtype=torch.int64)
         self.pixels.masked_scatter_(self.valid, pixel)
-        self.count, self.area = per_image.double(), counts.shape[1]
-        self.pool = (pool or FixationPool([])).pixels(*fixations.shape[-2:]).to(counts.device)
+        self.count, self.area = widened(per_image), counts.shape[1]
+        pooled = pool.pixels(*fixations.shape[-2:]) if pool else pixel[:0]
+        self.pool = pooled.to(counts.device)
 
     def mean(self, values: Tensor) -> Tensor:
         """Average `(B, fixations)` over each image's fixations."""
@@ -109,9 +111,13 @@ class FixationComparison:
         self.truth = truth
         self.maps = as_rows(maps)
         self.fixated = self.maps.gather(1, truth.pixels)
-        # The fixated values in rising order; the padding comes last, so `valid` still applies.
-        self.thresholds = self.fixated.masked_fill(~truth.valid, math.inf).sort(1).values
 
+    @cached_property
+    def thresholds(self) -> Tensor:
+        """The fixated values in rising order. The padding comes last, so `valid` still applies."""
+        return self.fixated.masked_fill(~self.truth.valid, math.inf).sort(1).values
+
+    @torch.no_grad()
     def statistics(self, density: Tensor) -> Statistics:
         """All that `FixationScores` accumulates; NaN for an image without fixations."""
         human, unfixated = as_rows(density), self.truth.count == 0
@@ -134,7 +140,7 @@ class FixationComparison:
         """How many fixations, and how many pixels, each of the stretched map's levels holds."""
         levels = to_bytes(stretch(self.maps[:, None]))[:, 0]
         fixated = _count_valid(levels.gather(1, self.truth.pixels), self.truth.valid, LEVELS)
-        counted = torch.where(self.truth.count[:, None] > 0, 1.0, math.nan).double()
+        counted = widened(torch.where(self.truth.count[:, None] > 0, 1.0, math.nan))
         return fixated * counted, histograms(levels, LEVELS) * counted
 
     def auc(self) -> Tensor:
@@ -165,7 +171,7 @@ class FixationComparison:
 
         def histogram(values: Tensor, valid: Tensor) -> Tensor:
             steps = ((values - low) / (high - low) * BORJI_STEPS).nan_to_num(0)
-            return _count_valid(steps, valid, BORJI_STEPS + 1).double()
+            return widened(_count_valid(steps, valid, BORJI_STEPS + 1))
 
         drawn = self.truth.drawn
         return area_under_roc(
@@ -182,7 +188,8 @@ class FixationComparison:
         return torch.where(others > 0, wins / others, math.nan)
 
     def nss(self) -> Tensor:
-        return self.truth.mean(standardize(self.maps).gather(1, self.truth.pixels))
+        centered, deviation = center(self.maps)
+        return self.truth.mean(centered.gather(1, self.truth.pixels) / deviation)
 
     def ig(self) -> Tensor:
         """Bits per fixation gained over the uniform distribution."""
@@ -197,7 +204,7 @@ class FixationComparison:
         just_above = self.thresholds.nextafter(self.thresholds.new_full((), math.inf))
         edges, order = torch.cat([self.thresholds, just_above], 1).sort(1)
         bins = torch.searchsorted(edges, values, right=True)
-        below = histograms(bins, edges.shape[1] + 1).cumsum(1)[:, :-1].double()
+        below = widened(histograms(bins, edges.shape[1] + 1).cumsum(1)[:, :-1])
         return below.gather(1, order.argsort(1)).chunk(2, dim=1)
 
     @cached_property
@@ -223,6 +230,11 @@ class FixationScores(Scores):
         >>> scores.compute()["sauc"]
         1.0
     """
+
+    _STATISTICS = (
+        *("auc", "auc_judd", "auc_borji", "sauc", "nss", "cc", "sim", "kl", "ig"),
+        *("fixated_levels", "pixel_levels"),
+    )
 
     def __init__(self, pool: FixationPool | None = None) -> None:
         super().__init__()
@@ -261,7 +273,7 @@ def _rates(histogram: Tensor) -> Tensor:
 def _fixated(counts: Tensor) -> Tensor:
     """The coordinates of each fixation in order, repeated as often as it was counted."""
     points = counts.nonzero()
-    repeats = counts[points.unbind(1)].double()
+    repeats = widened(counts[points.unbind(1)])
     if ((repeats != repeats.round()) | (repeats < 0)).any():
         raise ValueError("fixations must hold whole counts per pixel; is this the density?")
     return points.repeat_interleave(repeats.long(), dim=0)

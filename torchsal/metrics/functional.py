@@ -14,11 +14,13 @@ from torchsal.metrics.fixations import (
 )
 from torchsal.metrics.inputs import as_rows, check_pair, chunkwise
 from torchsal.metrics.labels import Survey
-from torchsal.metrics.objects import ObjectComparison, ObjectTruth, f_measure
+from torchsal.metrics.objects import ObjectComparison, ObjectTruth, absolute_error, f_measure
 
 
 def mae(maps: Tensor, masks: Tensor) -> Tensor:
     """Mean absolute error; lower is better.
+
+    It serves as a loss: gradients pass through the stretch, and straight through the rounding.
 
     Args:
         maps: `(..., 1, H, W)`, uint8 or float at any scale.
@@ -35,7 +37,8 @@ def mae(maps: Tensor, masks: Tensor) -> Tensor:
         >>> round(float(mae(maps, masks)), 2)
         0.3
     """
-    return _objects(ObjectComparison.mae, maps, masks).mean()
+    check_pair(maps, masks, "masks")
+    return chunkwise(absolute_error, maps, Survey().read(masks), gradients=True).mean()
 
 
 def max_f(maps: Tensor, masks: Tensor) -> Tensor:
@@ -319,6 +322,8 @@ def sauc(maps: Tensor, fixations: Tensor, pool: FixationPool | None = None) -> T
 def nss(maps: Tensor, fixations: Tensor) -> Tensor:
     """Normalised scanpath saliency: the standardised map's mean at the fixations.
 
+    Its negative serves as a loss. An image without fixations is skipped, and gets no gradient.
+
     Args:
         maps: `(..., 1, H, W)`, uint8 or float at any scale.
         fixations: Of that shape: how many fell on each pixel.
@@ -334,7 +339,7 @@ def nss(maps: Tensor, fixations: Tensor) -> Tensor:
         >>> round(float(nss(maps, fixations)), 2)
         0.74
     """
-    return _fixations(FixationComparison.nss, maps, fixations).nanmean()
+    return _fixations(FixationComparison.nss, maps, fixations, gradients=True).nanmean()
 
 
 def ig(maps: Tensor, fixations: Tensor, baseline: Tensor | None = None) -> Tensor:
@@ -364,7 +369,7 @@ def ig(maps: Tensor, fixations: Tensor, baseline: Tensor | None = None) -> Tenso
 
 
 def cc(maps: Tensor, density: Tensor) -> Tensor:
-    """Pearson's correlation with the human density.
+    """Pearson's correlation with the human density. Its negative serves as a loss.
 
     Args:
         maps: `(..., 1, H, W)`, uint8 or float at any scale.
@@ -387,6 +392,8 @@ def cc(maps: Tensor, density: Tensor) -> Tensor:
 def sim(maps: Tensor, density: Tensor) -> Tensor:
     """The intersection of map and human density, both scaled to sum 1.
 
+    Its negative serves as a loss.
+
     Args:
         maps: `(..., 1, H, W)`, uint8 or float at any scale.
         density: Of that shape: the blurred fixations, at any scale.
@@ -407,6 +414,8 @@ def sim(maps: Tensor, density: Tensor) -> Tensor:
 
 def kl(maps: Tensor, density: Tensor) -> Tensor:
     """The Kullback-Leibler divergence of the map from the human density; lower is better.
+
+    It serves as a loss. A pixel of 0 gets the gradient of one at a hundredth of the map's mean.
 
     Args:
         maps: `(..., 1, H, W)`, uint8 or float at any scale.
@@ -443,14 +452,15 @@ def _fixations(
     maps: Tensor,
     fixations: Tensor,
     pool: FixationPool | None = None,
+    gradients: bool = False,
 ) -> Tensor:
     def score(maps: Tensor, fixations: Tensor) -> Tensor:
         return metric(FixationComparison(maps, FixationTruth(fixations, pool)))
 
     check_pair(maps, fixations, "fixations")
-    return chunkwise(score, maps, fixations)
+    return chunkwise(score, maps, fixations, gradients=gradients)
 
 
 def _densities(metric: Callable[[Tensor, Tensor], Tensor], maps: Tensor, density: Tensor) -> Tensor:
     check_pair(maps, density, "density")
-    return chunkwise(lambda *pair: metric(*map(as_rows, pair)), maps, density)
+    return chunkwise(lambda *pair: metric(*map(as_rows, pair)), maps, density, gradients=True)

@@ -47,13 +47,22 @@ def _check_finite(values: Tensor, name: str) -> None:
 
 
 def as_planes(tensor: Tensor) -> Tensor:
-    """`(..., 1, H, W)` as `(B, H, W)`, detached."""
-    return tensor.detach().reshape(-1, *tensor.shape[-2:])
+    """`(..., 1, H, W)` as `(B, H, W)`."""
+    return tensor.reshape(-1, *tensor.shape[-2:])
 
 
 def as_rows(maps: Tensor) -> Tensor:
-    """`(..., 1, H, W)` as float64 `(B, H * W)`, detached."""
-    return as_planes(maps).flatten(1).double()
+    """`(..., 1, H, W)` as `widened` `(B, H * W)`."""
+    return widened(as_planes(maps).flatten(1))
+
+
+def widened(values: Tensor) -> Tensor:
+    """As float64; or as float32 on a device that has none, such as Apple's."""
+    try:
+        values.new_empty(0, dtype=torch.float64)
+    except (TypeError, RuntimeError):
+        return values.float()
+    return values.double()
 
 
 def in_chunks(*tensors: Tensor) -> Iterator[tuple[Tensor, ...]]:
@@ -62,8 +71,9 @@ def in_chunks(*tensors: Tensor) -> Iterator[tuple[Tensor, ...]]:
     return zip(*(as_planes(tensor)[:, None].split(count) for tensor in tensors), strict=True)
 
 
-def chunkwise(function: Callable[..., Tensor], *tensors: Tensor) -> Tensor:
+def chunkwise(function: Callable[..., Tensor], *tensors: Tensor, gradients: bool = False) -> Tensor:
     """Apply a function that has one result for each image to `in_chunks`, and join the results."""
+    tensors = tensors if gradients else tuple(tensor.detach() for tensor in tensors)
     return torch.cat([function(*chunk) for chunk in in_chunks(*tensors)])
 
 
@@ -75,7 +85,7 @@ def to_levels(maps: Tensor) -> Tensor:
     """
     if not maps.is_floating_point():
         return to_bytes(maps)
-    maps = maps.to(torch.promote_types(maps.dtype, torch.float32))
+    maps = maps.detach().to(torch.promote_types(maps.dtype, torch.float32))
     low, high = extremes(maps).split(1, -1)
     if maps.is_cpu and low.eq(0).all() and high.eq(1).all():  # As every detector's maps are.
         return to_bytes(maps)

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from torchsal.metrics.inputs import as_planes, check_pair
+from torchsal.metrics.inputs import as_planes, check_pair, widened
 from torchsal.metrics.labels import Survey
 from torchsal.metrics.objects import f_measure
 from torchsal.metrics.scores import MaskScores, Statistics
@@ -11,7 +11,7 @@ from torchsal.metrics.scores import MaskScores, Statistics
 def mask_statistics(predicted: Tensor, masks: Tensor) -> Statistics:
     """Each image's precision and recall, of bool masks; zero for an empty prediction or mask."""
     predicted, masks = (as_planes(tensor).flatten(1) for tensor in (predicted, masks))
-    hits = (predicted & masks).sum(1).double()
+    hits = widened((predicted & masks).sum(1))
     return {
         "segment_precision": hits / predicted.sum(1).clamp(min=1),
         "segment_recall": hits / masks.sum(1).clamp(min=1),
@@ -34,6 +34,8 @@ class SegmentScores(MaskScores):
         >>> scores.compute()["segment_precision"]
         0.5
     """
+
+    _STATISTICS = ("segment_precision", "segment_recall")
 
     def update(self, predicted: Tensor, masks: Tensor) -> None:
         """Score `predicted` masks against the true `masks`, both `(..., 1, H, W)`."""

@@ -18,11 +18,12 @@ from torchsal.metrics.inputs import (
     check_pair,
     in_chunks,
     to_levels,
+    widened,
 )
 from torchsal.metrics.scores import MaskScores, Statistics
 from torchsal.ops.distance import distance_transform
 from torchsal.ops.filters import Filter, separable_filter
-from torchsal.ops.maps import histograms
+from torchsal.ops.maps import extremes, histograms
 
 BETA_SQUARED = 0.3
 _DEPENDENCY = Filter.gaussian(7, sigma=5)
@@ -46,7 +47,7 @@ class ObjectTruth:
         for other_dim in (2, 1):
             profile = self.masks.sum(other_dim, dtype=torch.int32)
             position = torch.arange(profile.shape[1], device=profile.device)
-            moment = (profile * position).sum(1, keepdim=True).double()
+            moment = widened((profile * position).sum(1, keepdim=True))
             centroid = (moment / profile.sum(1, keepdim=True).clamp(min=1)).round()
             sides.append((position > centroid).short().unsqueeze(other_dim))
         below, right = sides
@@ -69,7 +70,7 @@ class ObjectComparison:
         self.levels = to_levels(as_planes(maps))
         self.pixels = maps.shape[-2] * maps.shape[-1]
         counts = histograms((truth.bins + self.levels).flatten(1), 8 * LEVELS)
-        self.by_quadrant = counts.double().unflatten(1, (4, 2, LEVELS))
+        self.by_quadrant = widened(counts).unflatten(1, (4, 2, LEVELS))
         self.histogram = self.by_quadrant.sum(1)
         self.background, self.foreground = self.histogram.unbind(1)
         self.area = self.foreground.sum(1)
@@ -154,7 +155,7 @@ class ObjectComparison:
 
         Thresholds truncate these values, so the order of operations is the reference's exactly.
         """
-        levels = torch.arange(LEVELS, dtype=torch.float64, device=self.levels.device)
+        levels = torch.arange(LEVELS, dtype=self.area.dtype, device=self.levels.device)
         unit = levels / levels[-1:]  # a scalar divisor would become a multiplication on CUDA
         present = self.histogram.sum(1) > 0
         low = torch.where(present, unit, 1).amin(1, keepdim=True)
@@ -212,6 +213,11 @@ class ObjectScores(MaskScores):
         1.0
     """
 
+    _STATISTICS = (
+        *("mae", "adaptive_f", "weighted_f", "s_measure", "e_measure", "iou"),
+        *("precision", "recall", "f"),
+    )
+
     def update(self, maps: Tensor, masks: Tensor) -> None:
         """Score `maps` against `masks`, both `(..., 1, H, W)`."""
         check_pair(maps, masks, "masks")
@@ -238,6 +244,19 @@ class ObjectScores(MaskScores):
         }
 
 
+def absolute_error(maps: Tensor, masks: Tensor) -> Tensor:
+    """`ObjectComparison.mae`, with the gradient that it would have if maps were not rounded."""
+    error = ObjectComparison(maps, ObjectTruth(masks)).mae()
+    if not maps.requires_grad:
+        return error
+    maps = maps.to(torch.promote_types(maps.dtype, torch.float32))
+    low, high = extremes(maps).split(1, -1)
+    varies = high > low
+    values = (maps - low * varies) / torch.where(varies, high - low, 1)
+    unrounded = torch.where(masks, 1 - values, values).mean((1, 2, 3))
+    return error + (unrounded - unrounded.detach())
+
+
 def _moments(counts: Tensor, values: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """Count, mean and sample variance of histograms. One filled bin has a variance of exactly 0."""
     count = counts.sum(-1)
@@ -251,4 +270,4 @@ def _moments(counts: Tensor, values: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 
 def _total(planes: Tensor) -> Tensor:
     """Sum each plane row by row, so that the result depends on neither batch nor threads."""
-    return planes.sum(2).double().sum(1)
+    return widened(planes.sum(2)).sum(1)

@@ -4,6 +4,7 @@ Each image contributes a few statistics, and every score is a function of their 
 images. Merging shards is therefore concatenation, and a bootstrap replicate is a weighted mean.
 """
 
+import sys
 from collections.abc import Sequence
 
 import torch
@@ -16,13 +17,15 @@ Statistics = dict[str, Tensor]
 
 LOWER_IS_BETTER = frozenset({"mae", "kl"})
 BOOTSTRAP_REPLICATES = 1000
+NOTHING_SCORED = "no maps have been scored"
 
 
 class Scores:
     """Accumulates per-image statistics on the maps' device, and keeps no map.
 
     This is the base of `ObjectScores`, `SegmentScores` and `FixationScores`, which each have
-    `update`.
+    `update`. One that is made after `torchmetrics` or Lightning was imported is also a
+    `torchmetrics.Metric`.
 
     Raises:
         ValueError: Scores are asked for before any `update`.
@@ -36,8 +39,15 @@ class Scores:
         (0.0, 0.0)
     """
 
+    _STATISTICS: tuple[str, ...] = ()  # their names
+
     def __init__(self) -> None:
         self._batches: list[Statistics] = []
+        # Importing torchmetrics takes seconds, so it is left to those who use it.
+        if self._STATISTICS and sys.modules.get("torchmetrics"):
+            from torchsal.metrics.adapter import become_metric
+
+            become_metric(self)
 
     def add(self, statistics: Statistics) -> None:
         """Append more images, such as another shard's `statistics()`."""
@@ -46,13 +56,12 @@ class Scores:
     def statistics(self) -> Statistics:
         """Everything accumulated so far, on the CPU, in order of arrival."""
         if not self._batches:
-            raise ValueError("no maps have been scored")
+            raise ValueError(NOTHING_SCORED)
         return concatenate(self._batches)
 
     def compute(self) -> dict[str, float]:
         """The score of each metric. A metric that no image defines is left out."""
-        scores = self._summarize(self._means())
-        return {name: score.item() for name, score in scores.items() if not score.isnan()}
+        return self._scores()
 
     def per_image(self) -> Statistics:
         """Each image's own scores, `(images,)` by metric."""
@@ -75,8 +84,12 @@ class Scores:
             {name: _weighted_mean(values, weights) for name, values in statistics.items()}
         )
         tails = weights.new_tensor([0.025, 0.975])
-        bounds = {name: replicates[name].nanquantile(tails).tolist() for name in self.compute()}
+        bounds = {name: replicates[name].nanquantile(tails).tolist() for name in self._scores()}
         return {name: (low, high) for name, (low, high) in bounds.items()}
+
+    def _scores(self) -> dict[str, float]:
+        scores = self._summarize(self._means())
+        return {name: score.item() for name, score in scores.items() if not score.isnan()}
 
     def _means(self) -> Statistics:
         return {name: values.double().nanmean(0) for name, values in self.statistics().items()}

@@ -10,6 +10,7 @@ from torchsal.metrics.inputs import (
     check_pair,
     chunkwise,
     to_levels,
+    widened,
 )
 from torchsal.ops.maps import histograms
 from torchsal.segment.regions import mean_shift_regions
@@ -106,7 +107,7 @@ def salient_regions(maps: Tensor, regions: Tensor) -> Tensor:
 
 def _above_otsu(maps: Tensor) -> Tensor:
     levels = to_levels(maps).flatten(1)
-    counts = histograms(levels, LEVELS).double()
+    counts = widened(histograms(levels, LEVELS))
     below = counts.cumsum(1)
     moment = (counts * torch.arange(LEVELS, device=maps.device)).cumsum(1)
     total, total_moment = below[:, -1:], moment[:, -1:]
