@@ -1,83 +1,154 @@
-"""Graphs over a few hundred points."""
+"""Graphs over a few hundred points, whose values are (B, C, N).
+
+Linked nodes form a square grid. Their `links` are (B, W², N): one channel of `neighbors`, the same
+in both directions, and zero from a node to itself and beyond the edge.
+"""
+
+import math
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from torchsal.kernels.figure import LEAST_SQUARED_STEP
+from torchsal.ops.backward import Backward
 from torchsal.ops.dispatch import fused
 from torchsal.ops.linalg import product, whitener
-from torchsal.ops.maps import stretch
+
+_WORST_CONDITION = 1e4  # of a leaky Laplacian
 
 
-@fused(cpu="graph:likeness")
+def _likeness_backward(grad: Tensor, result: Tensor, points: Tensor) -> list[Tensor]:
+    pulls, lifted = grad * result, F.pad(points, (0, 0, 0, 1), value=1)
+    sums = product(lifted, pulls) + product(lifted, pulls.mT)
+    return [2 * (sums[:, :-1] - points * sums[:, -1:])]
+
+
+@fused(Backward(["points"], _likeness_backward, uses_result=True), cpu="graph:likeness")
 def likeness(points: Tensor) -> Tensor:
     """(B, N, N): exp(-squared distance) between each two of (B, D, N) centred points."""
     norms = points.square().sum(1, keepdim=True)
     return (product(2 * points.mT, points) - (norms + norms.mT)).exp()
 
 
-@fused(cpu="graph:weighted_sums")
-def weighted_sums(matrices: Tensor, vectors: Tensor) -> Tensor:
-    """(B, K, N): symmetric (B, N, N) matrices times each of (B, K, N) vectors."""
-    return product(vectors, matrices)
+def neighbors(values: Tensor, window: int) -> Tensor:
+    """(B, C, W², N): the values in the W×W window around each node; zeros beyond the edge."""
+    grid = math.isqrt(values.shape[2])
+    padded = F.pad(values.unflatten(2, (grid, grid)), (window // 2,) * 4)
+    return padded.unfold(2, grid, 1).unfold(3, grid, 1).flatten(4).flatten(2, 3)
 
 
-def neighbors(planes: Tensor, radius: int) -> Tensor:
-    """A (B, C, 2r + 1, 2r + 1, G, G) view of the values around each node; zeros beyond the edge."""
-    grid = planes.shape[-1]
-    return F.pad(planes, (radius,) * 4).unfold(2, grid, 1).unfold(3, grid, 1)
+def _steps(values: Tensor, window: int) -> Tensor:
+    return neighbors(values, window) - values[:, :, None]
 
 
-@fused(cpu="graph:link")
-def link(nodes: Tensor, areas: Tensor, least: float, radius: int) -> Tensor:
-    """How strongly each node holds on to those around it, as one channel of `neighbors`.
+def _window(links: Tensor) -> int:
+    return math.isqrt(links.shape[1])
 
-    The (B, 2 + D, G, G) nodes are a position in cells and a descriptor, and have (B, 1, G, G)
-    areas. A link falls with both distances, and by the descriptor's to no less than `least`.
+
+def _ends(links: Tensor) -> Tensor:
+    """The index of the node to which each link leads."""
+    nodes = torch.arange(links.shape[2], device=links.device).view(1, 1, -1)
+    return neighbors(nodes, _window(links))[0].expand_as(links)
+
+
+def _bare_links(
+    moves: Tensor, changes: Tensor, areas: Tensor, least: float, window: int
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The links before they are balanced, and the two measures of distance that weaken them."""
+    remoteness = areas.shape[2] * moves.square().sum(1) + 1
+    contrast = (changes.square().sum(1) + LEAST_SQUARED_STEP).sqrt()
+    is_other = torch.arange(window**2, device=areas.device)[:, None] != window**2 // 2
+    sizes = is_other * areas.sqrt() * neighbors(areas.sqrt(), window)[:, 0]
+    return sizes * (contrast.neg().exp() + least) / remoteness**3, remoteness, contrast
+
+
+def _link_backward(
+    grad: Tensor,
+    result: Tensor,
+    positions: Tensor,
+    surface: Tensor,
+    areas: Tensor,
+    least: float,
+    window: int,
+) -> list[Tensor]:
+    moves, changes = _steps(positions, window), _steps(surface, window)
+    bare, remoteness, contrast = _bare_links(moves, changes, areas, least, window)
+    # By the logarithm of each link, in both its directions at once: balanced, and then bare.
+    pulls = result * (grad + grad.flip(1).gather(2, _ends(grad)))
+    by_total = -0.25 * pulls.sum(1, keepdim=True) / bare.sum(1, keepdim=True)
+    pulls = pulls + bare * (by_total + neighbors(by_total, window)[:, 0])
+    continuity = contrast.neg().exp()
+    return [
+        6 * areas.shape[2] * (moves * (pulls / remoteness)[:, None]).sum(2),
+        (changes * (pulls * continuity / ((continuity + least) * contrast))[:, None]).sum(2),
+        pulls.sum(1, keepdim=True) / (2 * areas),
+    ]
+
+
+@fused(
+    Backward(["positions", "surface", "areas"], _link_backward, uses_result=True),
+    cpu="graph:link",
+)
+def link(positions: Tensor, surface: Tensor, areas: Tensor, least: float, window: int) -> Tensor:
+    """How strongly each node holds on to those in its window.
+
+    A link falls with the distance between the `positions`, which are in shares of the grid's side,
+    and with that between the `surface` descriptors, by which it falls to no less than `least`.
     """
-
-    def products(values: Tensor) -> Tensor:
-        return neighbors(values, radius)[:, 0] * values[:, None]
-
-    steps = (neighbors(nodes, radius) - nodes[:, :, None, None]).square()
-    # The offset keeps the root's gradient finite between equal nodes.
-    continuity = (steps[:, 2:].sum(1) + 1e-4).sqrt().neg().exp() + least
-    links = continuity / (steps[:, :2].sum(1) + 1) ** 3 * products(areas.sqrt())
-    is_beside = torch.arange(2 * radius + 1, device=links.device) != radius
-    links = links * (is_beside[:, None] | is_beside)[:, :, None, None]
+    bare = _bare_links(_steps(positions, window), _steps(surface, window), areas, least, window)[0]
     # Without this, a textured object would have weak links throughout, and fall apart.
-    return links * products(links.sum((1, 2))[:, None] ** -0.25)
+    scales = bare.sum(1, keepdim=True) ** -0.25
+    return bare * scales * neighbors(scales, window)[:, 0]
 
 
-@fused(cpu="graph:severed")
+def _severed_backward(grad: Tensor, links: Tensor, figures: Tensor) -> list[Tensor]:
+    around = neighbors(figures, _window(links))
+    return [
+        (around * (grad * (1 - figures))[:, :, None]).sum(1),
+        grad * (links.sum(1, keepdim=True) - 2 * (around * links[:, None]).sum(2)),
+    ]
+
+
+@fused(Backward(["links", "figures"], _severed_backward))
 def severed(links: Tensor, figures: Tensor) -> Tensor:
-    """(B, K, 1): the sum of the `link`s between each of (B, K, N) figures and the other nodes."""
-    planes = figures.unflatten(2, links.shape[-2:])
-    held = (neighbors(planes, links.shape[1] // 2) * links[:, None]).sum((2, 3))
-    return (held * (1 - planes)).flatten(2).sum(2, keepdim=True)
+    """(B, K, 1): the sum of the links between each of K figures and the other nodes."""
+    held = (neighbors(figures, _window(links)) * links[:, None]).sum(2)
+    return (held * (1 - figures)).sum(2, keepdim=True)
 
 
 @fused(cpu="graph:diffusion_matrix")
 def diffusion_matrix(links: Tensor, leaks: Tensor) -> Tensor:
-    """(B, N, N): the level of each node of a G×G grid when a unit source flows into another.
-
-    That is the inverse of the graph's Laplacian plus the positive (B, 1, G, G) `leaks`. The `links`
-    are symmetric, and laid out as one channel of `neighbors`.
-    """
-    window, grid = links.shape[1], links.shape[-1]
-    nodes = torch.arange(grid * grid, device=links.device).view(1, 1, grid, grid)
-    rows = links.flatten(3).flatten(1, 2).mT
-    ends = neighbors(nodes, window // 2).reshape(window**2, -1).T.expand_as(rows)
-    identity = torch.eye(grid * grid, dtype=links.dtype, device=links.device)
-    diagonal = identity * (rows.sum(2) + leaks.flatten(1))[:, None]
-    root = whitener(diagonal.scatter_add(2, ends, -rows), 1e4)
+    """(B, N, N): the inverse of the graph's Laplacian plus the positive (B, 1, N) `leaks`."""
+    identity = torch.eye(links.shape[2], dtype=links.dtype, device=links.device)
+    diagonal = identity * (links.sum(1, keepdim=True) + leaks)
+    root = whitener(diagonal.scatter_add(1, _ends(links), -links), _WORST_CONDITION)
     return product(root.mT, root)
 
 
-@fused(cpu="graph:cut")
-def cut(levels: Tensor, areas: Tensor, thresholds: Tensor, rise: float, steepness: float) -> Tensor:
-    """Stretch each of (B, K, N) levels to [0, 1], and cut it with a sigmoid at its one of (K, 1)
-    `thresholds` plus `rise` times its mean. The (B, 1, N) areas have mean 1."""
-    levels = stretch(levels[:, :, None])[:, :, 0]
-    mean = (areas * levels).mean(2, keepdim=True)
-    return torch.sigmoid(steepness * (levels.sub(mean, alpha=rise) - thresholds))
+def _diffuse_backward(
+    grad: Tensor, result: Tensor, targets: Tensor, links: Tensor, leaks: Tensor, inverse: Tensor
+) -> list[Tensor]:
+    by_inflow = product(grad, inverse)
+    return [
+        by_inflow * leaks,
+        (by_inflow[:, :, None] * _steps(result, _window(links))).sum(1),
+        (by_inflow * (targets - result)).sum(1, keepdim=True),
+    ]
+
+
+@fused(
+    Backward(["targets", "links", "leaks"], _diffuse_backward, uses_result=True),
+    cpu="graph:diffuse",
+)
+def diffuse(targets: Tensor, links: Tensor, leaks: Tensor, inverse: Tensor) -> Tensor:
+    """The levels at rest, when links draw nodes together and leaks draw each to its target.
+
+    `inverse` is the graph's `diffusion_matrix`, detached: gradients do not pass through it.
+    """
+    levels = product(leaks * targets, inverse)
+    # Each round of refinement lets autograd find one more derivative by the links and leaks.
+    for _ in range(2):
+        inflow = (links[:, None] * _steps(levels, _window(links))).sum(2)
+        levels = levels + product(inflow + leaks * (targets - levels), inverse)
+    return levels
