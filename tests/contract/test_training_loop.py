@@ -15,6 +15,7 @@ import torchsal
 from tests.contract.test_tensors import assert_same
 from tests.pictures import drawings, photographs, random
 from torchsal import kernels
+from torchsal.detectors.adapter import Adapter
 
 
 @pytest.fixture
@@ -41,6 +42,40 @@ def test_gradients_are_finite_on_hard_images(detector, images):
 def test_gradcheck(detector, device):
     image = (0.1 + 0.8 * random(3, 12, 14, dtype=torch.float64)).to(device).requires_grad_()
     assert torch.autograd.gradcheck(detector, image, eps=1e-7, fast_mode=True, nondet_tol=1e-9)
+
+
+@pytest.mark.needs("gradients")
+def test_vmap_and_grad_give_each_images_map_and_gradient(detector, images):
+    weights = random(2, 1, 40, 48).to(images.device)
+    assert_same(torch.func.vmap(detector, 1)(images.movedim(0, 1)), detector(images))
+    each = torch.func.vmap(torch.func.grad(lambda image, w: (detector(image) * w).sum()))
+    expected = gradient(detector, images)
+    assert_same(each(images, weights), expected, 1e-3 * expected.abs().max())
+
+
+def test_torch_func_reaches_weights_around_and_inside_a_detector(images):
+    learner = Adapter(nn.Conv2d(3, 1, 3))
+    for model in nn.Sequential(torchsal.create("msnr"), nn.Conv2d(1, 2, 3)), learner:
+        weights = dict(model.to(images.device).named_parameters())
+
+        def loss(weights, model=model):
+            return torch.func.functional_call(model, weights, images).square().sum()
+
+        expected = torch.autograd.grad(loss(weights), list(weights.values()))
+        torch.testing.assert_close(tuple(torch.func.grad(loss)(weights).values()), expected)
+    with pytest.raises(ValueError, match="divide by 255"):
+        torch.func.vmap(torchsal.create("msnr"))(255 * images)
+
+
+def test_second_derivatives_pass_through_kernels(images):
+    def curvature(images):
+        images = images.clone().requires_grad_()
+        loss = torchsal.create("ft", max_size=30)(images).square().sum()
+        (slope,) = torch.autograd.grad(loss, images, create_graph=True)
+        return torch.autograd.grad(slope.square().sum(), images)[0]
+
+    expected = curvature(images.double())
+    assert_same(curvature(images), expected, 1e-3 * expected.abs().max())
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])

@@ -11,14 +11,15 @@ from torchsal.detectors.inputs import (
     check_layout,
     check_scores,
     check_values,
-    has_features,
     map_shape,
     new_maps,
     undo_normalization,
+    without_featureless,
 )
+from torchsal.detectors.transformed import image_by_image
 from torchsal.ops.backend import Backend, use_backend
-from torchsal.ops.dispatch import is_tracing, needs_gradient
-from torchsal.ops.maps import stretch
+from torchsal.ops.dispatch import is_tracing, is_transformed, needs_gradient
+from torchsal.ops.maps import stretch, to_unit_range
 from torchsal.ops.resample import fit, resize
 from torchsal.ops.startup import load_linalg
 
@@ -130,6 +131,8 @@ class Detector(nn.Module):
     def _traced_maps(self, images: Tensor) -> Tensor:
         if not images.numel():
             return new_maps(images)
+        if is_transformed() and not torch.compiler.is_compiling() and not self.state_dict():
+            return image_by_image(lambda batch: self._maps([batch]), images)[0]
         if not compiled.is_compiling():
             return self._chunk_maps([images])[0]
         # Autograd cannot see into `compiled.maps`, and somebody's subclass may have weights.
@@ -163,12 +166,12 @@ class Detector(nn.Module):
         # Resized first, so that a large 8-bit photograph never exists as floats.
         working = resize(images, self.working_size(images.shape[-2:]))
         if images.dtype == torch.uint8:
-            working = working.float().div_(255)
+            working = to_unit_range(images) if working is images else working.div_(255)
         return working.expand(-1, 3, -1, -1)
 
     def _finish(self, scores: Tensor, working: Tensor, images: Tensor) -> Tensor:
         if "flat" in self.capabilities:
-            scores = torch.where(has_features(images), scores, 0)
+            scores = without_featureless(scores, images)
         maps = self._enlarge(scores, working, images)
         if self.normalize:  # In place if it may be: allocating a large map costs more than this.
             maps = stretch(maps, reuse=maps is not scores and not maps.requires_grad)

@@ -5,12 +5,14 @@ A long batch is cut into several chunks, which bounds memory. Short batches shar
 
 import math
 from collections.abc import Callable, Hashable, Sequence
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple
 
+import torch
 from torch import Tensor
 
 from torchsal.detectors.inputs import new_maps
+from torchsal.kernels.memory import new_floats
 
 
 class Demand(NamedTuple):
@@ -54,15 +56,31 @@ def in_chunks(
     demands: Sequence[Demand],
 ) -> list[Tensor]:
     """The maps of (B, C, H, W) batches, given a function from one chunk's pieces to theirs."""
-    maps: dict[int, Tensor] = {}
-    for chunk in plan(demands):
-        results = function([batches[batch][start:stop] for batch, start, stop in chunk])
+    chunks = plan(demands)
+    # Split once and joined once: under autograd, each slice would cost the whole batch.
+    lengths: list[list[int]] = [[] for _ in batches]
+    for batch, start, stop in chain.from_iterable(chunks):
+        lengths[batch].append(stop - start)
+    pieces = [
+        iter(x.split(n) if len(n) > 1 else [x]) for x, n in zip(batches, lengths, strict=True)
+    ]
+    maps: list[list[Tensor]] = [[] for _ in batches]
+    for chunk in chunks:
+        results = function([next(pieces[piece.batch]) for piece in chunk])
         for (batch, start, stop), result in zip(chunk, results, strict=True):
-            if stop - start == demands[batch].length:
-                maps[batch] = result
+            if stop - start == demands[batch].length or result.requires_grad:
+                maps[batch].append(result)
                 continue
             if not start:
-                maps[batch] = new_maps(batches[batch])
-            maps[batch][start:stop] = result
+                maps[batch].append(_room_for(result, demands[batch].length))
+            maps[batch][0][start:stop] = result
         del results, result  # Or they would last through the next chunk.
-    return [maps[index] if len(batch) else new_maps(batch) for index, batch in enumerate(batches)]
+    return [
+        torch.cat(parts) if len(parts) > 1 else parts[0] if parts else new_maps(batch)
+        for parts, batch in zip(maps, batches, strict=True)
+    ]
+
+
+def _room_for(maps: Tensor, count: int) -> Tensor:
+    is_plain = type(maps) is Tensor and maps.is_cpu and maps.dtype == torch.float32
+    return (new_floats if is_plain else maps.new_empty)(count, *maps.shape[1:])

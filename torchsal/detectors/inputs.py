@@ -7,8 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from torchsal.ops.dispatch import block_length
-from torchsal.ops.maps import extremes
+from torchsal.ops.constants import constant
+from torchsal.ops.dispatch import block_length, may_hold
+from torchsal.ops.maps import extremes, is_flat, to_unit_range
 
 Channels = Sequence[float] | None
 
@@ -56,7 +57,7 @@ def check_values(batches: Sequence[Tensor], mean: Channels, std: Channels) -> No
     floats = [batch.detach() for batch in batches if batch.is_floating_point() and batch.numel()]
     if not floats:
         return
-    bounds = [_denormalize(extremes(batch).double(), mean, std).aminmax() for batch in floats]
+    bounds = [_denormalize(extremes(x).to(_precision(x)), mean, std).aminmax() for x in floats]
     # The one wait for the device, unless there are strays to count.
     ranges = torch.stack([torch.stack(pair).to(floats[0].device) for pair in bounds]).tolist()
     for batch, (low, high) in zip(floats, ranges, strict=True):
@@ -122,13 +123,13 @@ def undo_normalization(images: Tensor, mean: Channels, std: Channels) -> Tensor:
     images = images.contiguous()
     if images.dtype == torch.uint8:
         return images
-    return _denormalize(images.to(_precision(images)), mean, std).nan_to_num().clamp_(0, 1)
+    return to_unit_range(_denormalize(images.to(_precision(images)), mean, std))
 
 
-def has_features(images: Tensor) -> Tensor:
-    """(B, 1, 1, 1): whether any channel of an image varies by more than rounding."""
-    low, high = extremes(images.detach()).split(1, -1)
-    return (high - low).amax(1, keepdim=True) > _FEATURELESS
+def without_featureless(scores: Tensor, images: Tensor) -> Tensor:
+    """The scores, with zeros for each image in which no channel varies by more than rounding."""
+    flat = is_flat(images.detach(), _FEATURELESS)
+    return torch.where(flat, constant([0], scores), scores) if may_hold(flat) else scores
 
 
 def _denormalize(images: Tensor, mean: Channels, std: Channels) -> Tensor:

@@ -57,7 +57,9 @@ def trial_arguments(kernel: Kernel, device: str) -> tuple[Any, ...]:
 
 def _magnitudes(results: Tensor | Sequence[Tensor]) -> list[Tensor]:
     # The sign of a principal component is arbitrary.
-    return [result.abs() for result in ([results] if isinstance(results, Tensor) else results)]
+    return [
+        result.float().abs() for result in ([results] if isinstance(results, Tensor) else results)
+    ]
 
 
 _failures: list[Exception] = []

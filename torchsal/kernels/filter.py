@@ -35,24 +35,52 @@ class Filter(NamedTuple):
         """The distance from the first tap to the last."""
         return (len(self.taps) - 1) * self.dilation
 
+    @property
+    def margins(self) -> tuple[int, int]:
+        """How far it reaches before the first pixel, and after the last."""
+        return max(0, -self.start), max(0, self.start + self.span)
 
-def resampling_taps(
-    size: int, new_size: int, step: float, mode: Interpolation, device: torch.device
-) -> tuple[Tensor, Tensor]:
-    """(new_size, taps) consecutive indices and float64 weights, for pixels that lie `step` apart.
+    def reversed(self) -> "Filter":
+        """The transpose, away from the borders."""
+        return Filter(self.taps[::-1], -self.start - self.span, self.dilation)
+
+
+class Axis(NamedTuple):
+    """One side of a resampling, whose new pixels lie `step` old ones apart.
 
     The kernel widens with the step, as `F.interpolate`'s does with `antialias=True`.
     """
-    widening = max(step, 1)
-    reach = widening * (2 if mode == "bicubic" else 1)
-    count = min(size, math.ceil(2 * reach))
-    centers = (torch.arange(new_size, dtype=torch.float64, device=device) + 0.5) * step
-    centers = centers.clamp_max(size)[:, None]
-    index = (centers - reach + 0.5).floor().clamp(0, size - count).long()
-    index = index + torch.arange(count, device=device)
-    x = (index + 0.5 - centers).abs() / widening
-    weights = (1 - x).relu()
-    if mode == "bicubic":
-        far = -0.5 * (x - 1) * (2 - x).relu().square()
-        weights = torch.where(x < 1, (1.5 * x - 2.5) * x * x + 1, far)
-    return index, weights / weights.sum(1, keepdim=True)
+
+    size: int
+    new_size: int
+    step: float
+    mode: Interpolation
+
+    @property
+    def reach(self) -> float:
+        """The kernel's radius, in old pixels."""
+        return max(self.step, 1) * (2 if self.mode == "bicubic" else 1)
+
+    def taps(self, like: Tensor) -> tuple[Tensor, Tensor]:
+        """(new_size, taps) consecutive indices, and weights in the dtype of `like`."""
+        count = min(self.size, math.ceil(2 * self.reach))
+        steps = torch.arange(self.new_size, dtype=like.dtype, device=like.device) + 0.5
+        centers = (steps * self.step).clamp_max(self.size)[:, None]
+        index = (centers - self.reach + 0.5).floor().clamp(0, self.size - count).long()
+        index = index + torch.arange(count, device=like.device)
+        x = (index - centers + 0.5).abs() / max(self.step, 1)
+        weights = (1 - x).relu()
+        if self.mode == "bicubic":
+            far = -0.5 * (x - 1) * (2 - x).relu().square()
+            weights = torch.where(x < 1, (1.5 * x - 2.5) * x * x + 1, far)
+        return index, weights / weights.sum(1, keepdim=True)
+
+
+def resampling_axes(
+    planes: Tensor, size: Sequence[int], mode: Interpolation, magnification: int | None
+) -> list[Axis]:
+    """Down and across, for the arguments of the op `resample`."""
+    return [
+        Axis(old, new, 1 / magnification if magnification else old / new, mode)
+        for old, new in zip(planes.shape[-2:], size, strict=True)
+    ]

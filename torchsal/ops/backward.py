@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Sequence
+from itertools import compress
 from typing import Any, NamedTuple
 
 import torch
@@ -36,18 +37,7 @@ class Backward(NamedTuple):
         places, count = self.places(definition), len(inspect.signature(definition).parameters)
 
         def by_autograd(*given: Any) -> Sequence[Tensor]:
-            arguments, again = list(given[-count:]), torch.is_grad_enabled()
-            with torch.enable_grad():
-                # New leaves or views, as one argument may have been made from another.
-                for place in places:
-                    x = arguments[place]
-                    is_followed = again and x.requires_grad
-                    arguments[place] = x.view_as(x) if is_followed else _leaf(x)
-                results = _several(definition(*arguments))
-            inputs, grads = [arguments[place] for place in places], given[: len(results)]
-            return torch.autograd.grad(
-                results, inputs, grads, create_graph=again, materialize_grads=True
-            )
+            return pull_back(definition, given[-count:], places, given[:-count])
 
         return by_autograd
 
@@ -82,8 +72,26 @@ class Backward(NamedTuple):
         return list(map(list(inspect.signature(definition).parameters).index, self.gradients))
 
 
-def _leaf(values: Tensor) -> Tensor:
-    return values.detach().requires_grad_()
+def pull_back(
+    function: Callable[..., Any],
+    arguments: Sequence[Any],
+    places: Sequence[int],
+    grads: Sequence[Tensor],
+) -> Sequence[Tensor]:
+    """The gradients of the arguments at `places`. `grads` starts with those of the results."""
+    arguments, again = list(arguments), torch.is_grad_enabled()
+    with torch.enable_grad():
+        # New leaves or views, as one argument may have been made from another.
+        for place in places:
+            x = arguments[place]
+            is_followed = again and x.requires_grad
+            arguments[place] = x.view_as(x) if is_followed else x.detach().requires_grad_()
+        results = _several(function(*arguments))
+    inputs, followed = [arguments[place] for place in places], [x.requires_grad for x in results]
+    if not any(followed):
+        return [torch.zeros_like(x) for x in inputs]
+    results, grads = list(compress(results, followed)), list(compress(grads, followed))
+    return torch.autograd.grad(results, inputs, grads, create_graph=again, materialize_grads=True)
 
 
 def _several(result: Tensor | Sequence[Tensor]) -> Sequence[Tensor]:

@@ -3,9 +3,10 @@
 import torch
 from torch import Tensor
 
+from torchsal.ops.backward import Backward
 from torchsal.ops.dispatch import fused
 
-Matrix = tuple[tuple[float, float, float], ...]
+Matrix = tuple[tuple[float, ...], ...]
 
 LUMA = (0.299, 0.587, 0.114)
 _YCBCR = (
@@ -24,7 +25,11 @@ _XYZ = tuple(
 )
 
 
-@fused(cpu="color:mix_channels", cuda="color:mix_channels")
+def _mix_backward(grad: Tensor, images: Tensor, matrix: Matrix) -> list[Tensor]:
+    return [mix_channels(grad, tuple(zip(*matrix, strict=True)))]
+
+
+@fused(Backward(["images"], _mix_backward), cpu="color:mix_channels", cuda="color:mix_channels")
 def mix_channels(images: Tensor, matrix: Matrix) -> Tensor:
     """One output channel for each row of weights in `matrix`."""
     return _mix(images, matrix)
@@ -32,8 +37,11 @@ def mix_channels(images: Tensor, matrix: Matrix) -> Tensor:
 
 def _mix(images: Tensor, matrix: Matrix) -> Tensor:
     # Not a matrix product, which a user's TF32 or bfloat16 switch would round.
-    red, green, blue = images.unbind(-3)
-    return torch.stack([(red * r).add(green, alpha=g).add(blue, alpha=b) for r, g, b in matrix], -3)
+    first, *others = images.unbind(-3)
+    mixed = [first * row[0] for row in matrix]
+    for k, plane in enumerate(others, 1):
+        mixed = [total.add(plane, alpha=row[k]) for total, row in zip(mixed, matrix, strict=True)]
+    return torch.stack(mixed, -3)
 
 
 def rgb_to_grey(images: Tensor) -> Tensor:
@@ -51,7 +59,11 @@ def rgb_to_lab(images: Tensor) -> Tensor:
     return lab(images, _XYZ)
 
 
-@fused(cpu="color:lab", cuda="color:lab")
+@fused(
+    Backward(["images"], cpu="color:lab_backward", cuda="color:lab_backward"),
+    cpu="color:lab",
+    cuda="color:lab",
+)
 def lab(images: Tensor, to_xyz: Matrix) -> Tensor:
     """CIELab, given the matrix from linear RGB to white-relative XYZ."""
     # The clamps keep the unused branch's gradient finite.

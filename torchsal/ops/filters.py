@@ -8,7 +8,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from torchsal.kernels.filter import Border, Filter
+from torchsal.ops.backward import Backward
 from torchsal.ops.dispatch import fused
+from torchsal.ops.linalg import product
 
 
 def pad(planes: Tensor, before: int, after: int, dim: int, border: Border = "reflect") -> Tensor:
@@ -41,7 +43,7 @@ def correlate(planes: Tensor, filter: Filter, dim: int, border: Border) -> Tenso
     """Filter along dimension -1 or -2, keeping the size."""
     # Shifted sums, not a convolution, which cuDNN runs in TF32 by default.
     size = planes.shape[dim]
-    before, after = max(0, -filter.start), max(0, filter.start + filter.span)
+    before, after = filter.margins
     padded, first = pad(planes, before, after, dim, border), before + filter.start
     total = padded.narrow(dim, first, size) * filter.taps[0]
     for k, tap in enumerate(filter.taps[1:], 1):
@@ -49,7 +51,29 @@ def correlate(planes: Tensor, filter: Filter, dim: int, border: Border) -> Tenso
     return total
 
 
-@fused(cpu="filters:separable_filter", cuda="filters:separable_filter")
+def _filter_backward(
+    grad: Tensor, planes: Tensor, vertical: Filter, horizontal: Filter, border: Border
+) -> list[Tensor]:
+    """The reversed filters spread the gradient over the padded plane, whose margins fold back."""
+    filters = vertical.reversed(), horizontal.reversed()
+    if border == "zeros":
+        return [separable_filter(grad, *filters, border)]
+    spread = F.pad(grad, (*horizontal.margins, *vertical.margins))
+    spread = separable_filter(spread, *filters, "zeros")
+    for dim, (before, after) in (-2, vertical.margins), (-1, horizontal.margins):
+        size = planes.shape[dim]
+        sources = pad(torch.arange(size, device=grad.device), before, after, -1, border)
+        parts = spread.split([before, size, after], dim)
+        spread = parts[1].index_add_(dim, sources[:before], parts[0].clone())
+        spread.index_add_(dim, sources[before + size :], parts[2].clone())
+    return [spread]
+
+
+@fused(
+    Backward(["planes"], _filter_backward),
+    cpu="filters:separable_filter",
+    cuda="filters:separable_filter",
+)
 def separable_filter(
     planes: Tensor, vertical: Filter, horizontal: Filter, border: Border
 ) -> Tensor:
@@ -63,7 +87,7 @@ def gaussian_blur(planes: Tensor, sigma: float) -> Tensor:
     Such a blur scales each cosine frequency and leaves few of them, so a wide one is cheap.
     """
     longer = max(planes.shape[-2:])
-    options: dict[str, Any] = {"dtype": torch.float64, "device": planes.device}
+    options: dict[str, Any] = {"dtype": planes.dtype, "device": planes.device}
     reach = longer * math.ceil(5 * sigma)
     offsets = torch.arange(-reach, reach + 1, **options)
     taps = torch.softmax(-0.5 * (offsets / longer / sigma) ** 2, 0)
@@ -73,9 +97,9 @@ def gaussian_blur(planes: Tensor, sigma: float) -> Tensor:
         frequencies = torch.arange(min(size, math.ceil(1.7 / sigma)), **options)[:, None]
         frequencies = frequencies * math.pi / size
         cosines = (frequencies * (torch.arange(size, **options) + 0.5)).cos()
-        gains = (frequencies * offsets).cos() @ taps
+        gains = ((frequencies * offsets).cos() * taps).sum(1)
         return cosines, cosines.T * (gains / cosines.square().sum(1))
 
     down, up = analysis_and_synthesis(planes.shape[-2])
     left, right = analysis_and_synthesis(planes.shape[-1])
-    return (up @ (down @ planes.double() @ left.T @ right.T)).to(planes.dtype)
+    return product(up, product(product(product(down, planes), left.T), right.T))

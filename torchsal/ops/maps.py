@@ -5,10 +5,21 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from torchsal.ops.backward import Backward
+from torchsal.ops.dispatch import fused
 
+
+@fused(cpu="maps:extremes")
 def extremes(planes: Tensor) -> Tensor:
-    """(..., 1, 2): the least and the greatest value of each plane."""
+    """(..., 1, 2): the least and the greatest value of each plane. NaN spoils at least one."""
     return torch.cat([planes.amin((-2, -1), keepdim=True), planes.amax((-2, -1), keepdim=True)], -1)
+
+
+@fused(cpu="maps:is_flat", cuda="maps:is_flat")
+def is_flat(images: Tensor, span: float) -> Tensor:
+    """(B, 1, 1, 1): whether no channel of a (B, C, H, W) image spans more than `span`."""
+    low, high = extremes(images).split(1, -1)
+    return (high - low).amax(1, keepdim=True) <= span
 
 
 def stretch(maps: Tensor, reuse: bool = False) -> Tensor:
@@ -16,9 +27,31 @@ def stretch(maps: Tensor, reuse: bool = False) -> Tensor:
 
     `reuse` overwrites the maps.
     """
+    return stretched(maps, reuse)
+
+
+@fused(
+    Backward(["maps"], cpu="maps:stretched_backward"), cpu="maps:stretched", cuda="maps:stretched"
+)
+def stretched(maps: Tensor, reuse: bool) -> Tensor:
+    """`stretch`, with every argument by position."""
     low = maps.amin((-2, -1), keepdim=True)
     extent = maps.amax((-2, -1), keepdim=True) - low
     return (maps.sub_(low) if reuse else maps - low).div_(torch.where(extent > 0, extent, 1))
+
+
+def _unit_backward(grad: Tensor, images: Tensor) -> list[Tensor]:
+    return [images.clamp(0, 1).eq_(images).mul_(grad)]
+
+
+@fused(Backward(["images"], _unit_backward), cpu="maps:to_unit_range")
+def to_unit_range(images: Tensor) -> Tensor:
+    """New floats in [0, 1]: uint8 is scaled, and floats are clamped, with 0 for NaN."""
+    if not images.is_floating_point():
+        return to_floats(images)
+    clamped = images.nan_to_num().clamp_(0, 1)
+    # Black and white keep their gradient, on which versions of `clamp` differ.
+    return torch.where(clamped == images, images, clamped) if images.requires_grad else clamped
 
 
 def to_bytes(values: Tensor) -> Tensor:

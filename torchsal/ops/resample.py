@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from torchsal.kernels.filter import Interpolation, resampling_taps
+from torchsal.kernels.filter import Interpolation, resampling_axes
+from torchsal.ops.backward import Backward
 from torchsal.ops.dispatch import fused
 
 _STEEPEST = 32
@@ -30,33 +31,45 @@ def resize(planes: Tensor, size: Sequence[int], mode: Interpolation = "bilinear"
     """
     if planes.shape[-2] == size[0] and planes.shape[-1] == size[1]:
         return planes
-    return interpolate(planes, size[0], size[1], mode)
+    return resample(planes, size, mode, None)
 
 
-@fused(cpu="resample:interpolate")
-def interpolate(planes: Tensor, height: int, width: int, mode: Interpolation) -> Tensor:
-    """`resize`, to another size."""
-    planes = planes if planes.is_floating_point() else planes.float()
-    rows, columns = planes.shape[-2:]
-    if mode == "bilinear" and height >= rows and width >= columns:
-        return F.interpolate(planes, (height, width), mode=mode)
-    steep = rows > _STEEPEST * height or columns > _STEEPEST * width
-    if not (planes.is_cuda and (steep or planes.requires_grad)):
-        return F.interpolate(planes, (height, width), mode=mode, antialias=True)
-    # CUDA's antialiasing refuses steep reductions, and its backward is not deterministic.
-    for size, new_size in (columns, width), (rows, height):
-        index, weights = resampling_taps(size, new_size, size / new_size, mode, planes.device)
-        planes = (planes[..., index] * weights.to(planes.dtype)).sum(-1).mT
-    return planes.contiguous()
-
-
-@fused(cpu="resample:paint_patches")
 def paint_patches(
     grid: Tensor, patch_size: int, size: Sequence[int], mode: Literal["bilinear", "nearest"]
 ) -> Tensor:
     """Spread one value a patch over the pixels, repeating the edge into the remainder."""
+    if mode == "nearest":
+        return _magnify(grid, size, "nearest-exact", patch_size)
+    return resample(grid, size, mode, patch_size)
+
+
+@fused(
+    Backward(["planes"], cpu="resample:resample_backward", cuda="resample:resample_backward"),
+    cpu="resample:resample",
+    cuda="resample:resample",
+)
+def resample(
+    planes: Tensor, size: Sequence[int], mode: Interpolation, magnification: int | None
+) -> Tensor:
+    """`resize`; or with a `magnification`, `paint_patches`."""
+    planes = planes if planes.is_floating_point() else planes.float()
+    if magnification:
+        return _magnify(planes, size, mode, magnification)
+    (rows, columns), (height, width) = planes.shape[-2:], size
+    if mode == "bilinear" and height >= rows and width >= columns:
+        return F.interpolate(planes, (height, width), mode=mode)
+    steep = rows > _STEEPEST * height or columns > _STEEPEST * width
+    if planes.is_cpu or not (steep or planes.requires_grad):
+        return F.interpolate(planes, (height, width), mode=mode, antialias=True)
+    # On a GPU, antialiasing refuses steep reductions, and has no deterministic backward.
+    for axis in reversed(resampling_axes(planes, size, mode, None)):
+        index, weights = axis.taps(planes)
+        planes = (planes[..., index] * weights).sum(-1).mT
+    return planes.contiguous()
+
+
+def _magnify(grid: Tensor, size: Sequence[int], mode: str, factor: int) -> Tensor:
     grid = torch.cat([grid, grid[..., -1:, :]], -2)
     grid = torch.cat([grid, grid[..., -1:]], -1)
-    painted_size = (grid.shape[-2] * patch_size, grid.shape[-1] * patch_size)
-    painted = F.interpolate(grid, painted_size, mode="nearest-exact" if mode == "nearest" else mode)
+    painted = F.interpolate(grid, (grid.shape[-2] * factor, grid.shape[-1] * factor), mode=mode)
     return painted[..., : size[0], : size[1]]

@@ -23,7 +23,7 @@ CPU_CASES = {name: case for group in _GROUPS for name, case in group.CPU_CASES.i
 def check(name, device, kernels_of=None):
     """Compare an op's kernels with its definition in float64. The op itself has to call them."""
     op, make_arguments, tolerance, *others = (CASES | CPU_CASES)[name]
-    kind, ran = kernels_of or torch.device(device).type, {}
+    kind, ran = kernels_of or torch.device(device).type, set()
     bindings = [BINDINGS[op], *BACKWARDS.get(op, ())[1:]]
 
     def load(kernel_name, device_type, definition):
@@ -32,8 +32,9 @@ def check(name, device, kernels_of=None):
             return kernels.resolve(kernel_name, device_type)
 
         def watched(*arguments):
-            ran[definition] = kernels.resolve(own.kernels[kind], kind)(*arguments)
-            return ran[definition]
+            result = kernels.resolve(own.kernels[kind], kind)(*arguments)
+            ran.update([] if result is NotImplemented else [definition])
+            return result
 
         return watched if kind in own.kernels else None
 
@@ -57,11 +58,7 @@ def check(name, device, kernels_of=None):
             _assert_close(_gradients(op, arguments), wanted, *others or [10 * tolerance])
     else:
         bindings = bindings[:1]
-    for binding in bindings:
-        if kind in binding.kernels:
-            assert ran.get(binding.definition, NotImplemented) is not NotImplemented, (
-                "it did not run"
-            )
+    assert ran >= {x.definition for x in bindings if kind in x.kernels}, "a kernel did not run"
 
 
 def _gradients(op, arguments):
@@ -75,7 +72,7 @@ def _gradients(op, arguments):
 
 def _assert_close(actual, expected, tolerance):
     for got, wanted in zip(actual, expected, strict=True):
-        allowed = tolerance * wanted.abs().max().item()
+        allowed = tolerance * wanted.double().abs().max().item()
         torch.testing.assert_close(got.cpu().to(wanted.dtype), wanted, rtol=0, atol=allowed)
 
 

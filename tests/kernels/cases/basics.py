@@ -1,7 +1,9 @@
 """Colour, filters, resampling and stretching."""
 
+import torch
+
 from tests.pictures import random
-from torchsal.ops import color, filters, resample
+from torchsal.ops import color, filters, maps, resample
 from torchsal.ops.filters import Filter
 
 
@@ -12,6 +14,17 @@ def _filtered(height, width, border):
         Filter((0.1, -0.7, 0.4, 0.3), -5, 3),
         border,
     )
+
+
+def _nearly_flat(height, width):
+    images = torch.arange(9.0).view(3, 3, 1, 1).repeat(1, 1, height, width)
+    images[1, 2, -1, -1] += 2
+    images[2, 0, 0, 1] += 1e-6
+    return images
+
+
+def _strays():
+    return torch.tensor([-3, -0.0, 0.2, 1, 1.5, torch.nan, torch.inf, -torch.inf])
 
 
 _MATRIX = ((0.5, 0.3, 0.2), (0.2, 0.7, 0.1), (0.0, 0.1, 0.9))
@@ -39,27 +52,31 @@ CASES = {
         for border in ("reflect", "symmetric", "replicate", "zeros")
         for size in ((11, 17), (1, 2))
     },
-}
-
-CPU_CASES = {
     **{
         f"{mode}-{height}x{width}": (
-            resample.interpolate,
-            lambda a=(height, width, mode): (random(2, 3, 23, 37), *a),
+            resample.resample,
+            lambda a=((height, width), mode, None): (random(1, 2, 13, 17), *a),
             1e-5,
         )
         for mode in ("bilinear", "bicubic")
-        for height, width in ((1, 1), (10, 13), (50, 9), (23, 80), (47, 111))
+        for height, width in ((1, 1), (5, 7), (20, 4), (13, 30))
     },
     "shrink-uint8": (
-        resample.interpolate,
-        lambda: ((255 * random(1, 3, 41, 67)).byte(), 9, 15, "bilinear"),
+        resample.resample,
+        lambda: ((255 * random(1, 1, 41, 67)).byte(), (9, 15), "bilinear", None),
         1e-5,
     ),
-    "paint": (resample.paint_patches, lambda: (random(2, 1, 4, 6), 7, (34, 42), "bilinear"), 1e-6),
-    "paint-one": (
-        resample.paint_patches,
-        lambda: (random(1, 1, 1, 1), 3, (5, 3), "bilinear"),
-        1e-6,
-    ),
+    "paint": (resample.resample, lambda: (random(2, 1, 2, 3), (20, 21), "bilinear", 7), 2e-6),
+    "paint-one": (resample.resample, lambda: (random(1, 1, 1, 1), (5, 3), "bilinear", 3), 1e-6),
+    "stretch": (maps.stretched, lambda: (random(2, 1, 33, 35) - 0.7, False), 1e-6),
+    "stretch-ties": (maps.stretched, lambda: (_nearly_flat(3, 4).round(), False), 1e-6),
+    "flat": (maps.is_flat, lambda: (_nearly_flat(70, 71), 1e-5), 0),
+    "flat-bytes": (maps.is_flat, lambda: (_nearly_flat(3, 4).byte(), 1e-5), 0),
+}
+
+CPU_CASES = {
+    "extremes": (maps.extremes, lambda: (random(2, 3, 5, 7) - 0.5,), 0),
+    "extremes-large": (maps.extremes, lambda: (-random(2, 300, 250),), 0),
+    "unit-floats": (maps.to_unit_range, lambda: (_strays(),), 0),
+    "unit-bytes": (maps.to_unit_range, lambda: (torch.arange(256).byte(),), 0),
 }

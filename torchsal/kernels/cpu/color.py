@@ -7,7 +7,8 @@ from numpy import float32, ndarray
 from torch import Tensor
 
 from torchsal.kernels.cpu.elementary import inverse_root
-from torchsal.kernels.cpu.runtime import inline, jit, parallel
+from torchsal.kernels.cpu.runtime import array, inline, jit, parallel
+from torchsal.kernels.memory import new_floats
 
 Matrix = tuple[tuple[float, ...], ...]
 
@@ -66,19 +67,57 @@ def _lab(start: int, stop: int, images: ndarray, to_xyz: ndarray, out: ndarray) 
                 y[at] = float32(116) * y[at] - float32(16)
 
 
-def _convert(kernel: Callable[..., None], images: Tensor, matrix: Matrix) -> Tensor:
-    if images.shape[-3] != 3:
+@inline
+def _compress_slope(value: float32) -> float32:
+    root = inverse_root(value, 3)
+    return root * root * float32(1 / 3) if value > float32(0.008856) else float32(7.787)
+
+
+@jit
+def _lab_backward(
+    start: int, stop: int, grad: ndarray, images: ndarray, to_xyz: ndarray, out: ndarray
+) -> None:
+    linear, slopes = np.empty((3, 1024), float32), np.empty((3, 1024), float32)
+    to_compressed = np.array([[0, 500, 0], [116, -500, 200], [0, 0, -200]], float32)
+    for image in range(len(images)):
+        for first in range(start, stop, 1024):
+            part = slice(first, min(first + 1024, stop))
+            light, a, b = grad[image, 0, part], grad[image, 1, part], grad[image, 2, part]
+            for k in range(3):
+                values = images[image, k, part]
+                for at in range(len(values)):
+                    linear[k, at] = _linear(values[at])
+            for k in range(3):
+                for at in range(len(light)):
+                    value = _mix(to_xyz, k, linear[0, at], linear[1, at], linear[2, at])
+                    pull = _mix(to_compressed, k, light[at], a[at], b[at])
+                    slopes[k, at] = pull * _compress_slope(value)
+            for k in range(3):
+                values, results = images[image, k, part], out[image, k, part]
+                for at in range(len(values)):
+                    curved = float32(2.4) * linear[k, at] / (values[at] + float32(0.055))
+                    slope = curved if values[at] > float32(0.04045) else float32(1 / 12.92)
+                    pull = _mix(to_xyz.T, k, slopes[0, at], slopes[1, at], slopes[2, at])
+                    results[at] = slope * pull
+
+
+def _convert(kernel: Callable[..., None], matrix: Matrix, *inputs: Tensor) -> Tensor:
+    *batch, channels, height, width = inputs[0].shape
+    if channels != 3:
         return NotImplemented
-    out = images.new_empty(*images.shape[:-3], len(matrix), *images.shape[-2:])
-    pixels = images.shape[-2] * images.shape[-1]
-    flat, flat_out = images.reshape(-1, 3, pixels), out.view(-1, len(matrix), pixels)
-    parallel(kernel, pixels, flat, np.array(matrix, float32), flat_out)
+    out = new_floats(*batch, len(matrix), height, width)
+    *flat, flat_out = (array(x).reshape(-1, x.shape[-3], height * width) for x in (*inputs, out))
+    parallel(kernel, height * width, *flat, np.array(matrix, float32), flat_out)
     return out
 
 
 def mix_channels(images: Tensor, matrix: Matrix) -> Tensor:
-    return _convert(_mix_channels, images, matrix)
+    return _convert(_mix_channels, matrix, images)
 
 
 def lab(images: Tensor, to_xyz: Matrix) -> Tensor:
-    return _convert(_lab, images, to_xyz)
+    return _convert(_lab, to_xyz, images)
+
+
+def lab_backward(grad: Tensor, images: Tensor, to_xyz: Matrix) -> list[Tensor]:
+    return [_convert(_lab_backward, to_xyz, grad, images)]

@@ -3,71 +3,64 @@
 from functools import lru_cache
 
 import numpy as np
-from numpy import float32, ndarray, uint64
+from numpy import float32, ndarray
 from torch import Tensor
 
-from torchsal.kernels.cpu.runtime import jit, parallel
+from torchsal.kernels.cpu.rows import mix_rows
+from torchsal.kernels.cpu.runtime import array, jit, parallel
 from torchsal.kernels.filter import Border, Filter
+from torchsal.kernels.memory import new_floats
+
+# Where each position of the padded axis takes its value from (-1 for a zero), the taps, their
+# dilation, and the padding before the first pixel.
+Padding = tuple[ndarray, ndarray, int, int]
 
 
 @jit
 def _separable_filter(
-    start: int,
-    stop: int,
-    planes: ndarray,
-    rows: ndarray,
-    vertical: ndarray,
-    vertical_dilation: int,
-    columns: ndarray,
-    horizontal: ndarray,
-    horizontal_dilation: int,
-    margin: int,
-    out: ndarray,
+    start: int, stop: int, planes: ndarray, down: Padding, along: Padding, out: ndarray
 ) -> None:
-    height, width = planes.shape[1:]
-    line = np.empty(len(columns), float32)
-    inner = line[margin : margin + width]
+    (rows, vertical, row_step, _), (columns, horizontal, column_step, margin) = down, along
+    height, width = planes.shape[-2:]
+    pixels, results, line = planes.reshape(-1), out.reshape(-1), np.empty(len(columns), float32)
+    starts, weights = np.empty(len(vertical), np.int64), np.empty(len(vertical), float32)
+    shifts = np.empty(len(horizontal), np.int64)
+    for k in range(len(shifts)):
+        shifts[k] = k * column_step
+    y = start % height
     for item in range(start, stop):
-        plane, y = divmod(item, height)
-        line[:] = 0
         for k in range(len(vertical)):
-            tap, source = vertical[k], rows[y + k * vertical_dilation]
-            if source >= 0:
-                for x in range(width):
-                    inner[x] += tap * planes[plane, source, x]
+            source = rows[y + k * row_step]
+            starts[k] = (item - y + max(source, 0)) * width
+            weights[k] = vertical[k] if source >= 0 else 0
+        mix_rows(pixels, starts, weights, line, margin, width)
         for edge in range(len(line) - width):
             at = edge if edge < margin else edge + width
-            if columns[at] >= 0:
-                line[at] = inner[columns[at]]
-        for k in range(len(horizontal)):
-            tap, shift = horizontal[k], uint64(k * horizontal_dilation)
-            for x in range(width):
-                so_far = out[plane, y, x] if k else float32(0)
-                out[plane, y, x] = so_far + tap * line[uint64(x) + shift]
+            line[at] = line[margin + columns[at]] if columns[at] >= 0 else 0
+        mix_rows(line, shifts, horizontal, results, item * width, width)
+        y = y + 1 if y + 1 < height else 0
 
 
 @lru_cache(256)
-def _sources(size: int, filter: Filter, border: Border) -> ndarray:
-    """Where each position of the padded axis takes its value from; -1 for a zero."""
+def _padding(size: int, filter: Filter, border: Border) -> Padding | None:
     widths, index = (-filter.start, filter.start + filter.span), np.arange(size)
+    if min(widths) < 0:
+        return None
     if border == "zeros":
-        return np.pad(index, widths, constant_values=-1)
-    return np.pad(index, widths, "edge" if border == "replicate" else border)
+        sources = np.pad(index, widths, constant_values=-1)
+    else:
+        sources = np.pad(index, widths, "edge" if border == "replicate" else border)
+    return sources, np.array(filter.taps, float32), filter.dilation, widths[0]
 
 
 def separable_filter(
     planes: Tensor, vertical: Filter, horizontal: Filter, border: Border
 ) -> Tensor:
-    if not all(-filter.span <= filter.start <= 0 for filter in (vertical, horizontal)):
+    *_, height, width = shape = planes.shape
+    down, along = _padding(height, vertical, border), _padding(width, horizontal, border)
+    if down is None or along is None:
         return NotImplemented
-    height, width = planes.shape[-2:]
-    flat = planes.reshape(-1, height, width)
-    out = flat.new_empty(flat.shape)
-    down = _sources(height, vertical, border), np.array(vertical.taps, float32), vertical.dilation
-    along = (
-        _sources(width, horizontal, border),
-        np.array(horizontal.taps, float32),
-        horizontal.dilation,
-    )
-    parallel(_separable_filter, len(flat) * height, flat, *down, *along, -horizontal.start, out)
-    return out.view(planes.shape)
+    out = new_floats(*shape)
+    flat, flat_out = (array(x).reshape(-1, height, width) for x in (planes, out))
+    parallel(_separable_filter, len(flat) * height, flat, down, along, flat_out)
+    return out

@@ -1,15 +1,16 @@
 """Resampling in two passes over a strip of rows, which stays in the cache."""
 
-from collections.abc import Sequence
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
-import torch
 from numpy import float32, ndarray, uint64
 from torch import Tensor
 
+from torchsal.kernels.cpu.rows import mix_rows
 from torchsal.kernels.cpu.runtime import array, inline, jit, parallel
-from torchsal.kernels.filter import Interpolation, resampling_taps
+from torchsal.kernels.filter import Axis, resampling_axes
+from torchsal.kernels.memory import new_floats
 
 Taps = tuple[ndarray, ndarray]  # for each new pixel: its first source, and its weights
 _STRIP = 64
@@ -17,12 +18,12 @@ _STRIP = 64
 
 @inline
 def _mix_rows(rows: ndarray, first: ndarray, skipped: int, weights: ndarray, out: ndarray) -> None:
+    source, results, width = rows.reshape(-1), out.reshape(-1), out.shape[1]
+    starts = np.empty(weights.shape[1], np.int64)
     for y in range(len(out)):
-        for k in range(weights.shape[1]):
-            weight, source = weights[y, k], uint64(first[y] - skipped + k)
-            for x in range(out.shape[1]):
-                so_far = out[y, x] if k else float32(0)
-                out[y, x] = so_far + weight * float32(rows[source, x])
+        for k in range(len(starts)):
+            starts[k] = (first[y] - skipped + k) * width
+        mix_rows(source, starts, weights[y], results, y * width, width)
 
 
 @inline
@@ -65,25 +66,33 @@ def _resample_strips(
 
 
 @lru_cache(1024)
-def _taps(size: int, new_size: int, step: float, mode: Interpolation) -> Taps:
-    index, weights = resampling_taps(size, new_size, step, mode, torch.device("cpu"))
-    return array(index[:, 0]), array(weights.float())
+def _taps(axis: Axis) -> Taps:
+    index, weights = axis.taps(new_floats(0))
+    return array(index[:, 0]), array(weights)
+
+
+@lru_cache(1024)
+def _transposed_taps(axis: Axis) -> Taps:
+    """For each old pixel, the new ones that it reaches."""
+    first, weights = _taps(axis)
+    old, count = np.arange(axis.size)[:, None], weights.shape[1]
+    starts, stops = first.searchsorted(old - count + 1), first.searchsorted(old, "right")
+    length = max((stops - starts).max(), 1)
+    new = starts.clip(0, axis.new_size - length) + np.arange(length)
+    taps = old - first[new]
+    return new[:, 0].copy(), weights[new, taps.clip(0, count - 1)] * ((taps >= 0) & (taps < count))
 
 
 def _resample(planes: Tensor, down: Taps, across: Taps) -> Tensor:
-    out = planes.new_empty(*planes.shape[:2], len(down[0]), len(across[0]), dtype=torch.float32)
+    out = new_floats(*planes.shape[:2], len(down[0]), len(across[0]))
     flat, flat_out = (x.reshape(-1, *x.shape[2:]) for x in (array(planes), array(out)))
     parallel(_resample_strips, len(flat) * len(down[0]), flat, down, across, flat_out)
     return out
 
 
-def interpolate(planes: Tensor, height: int, width: int, mode: Interpolation) -> Tensor:
-    sides = zip(planes.shape[2:], (height, width), strict=True)
-    return _resample(planes, *(_taps(old, new, old / new, mode) for old, new in sides))
+def resample(planes: Tensor, *settings: Any) -> Tensor:
+    return _resample(planes, *map(_taps, resampling_axes(planes, *settings)))
 
 
-def paint_patches(grid: Tensor, patch_size: int, size: Sequence[int], mode: str) -> Tensor:
-    if mode != "bilinear":
-        return NotImplemented
-    sides = zip(grid.shape[2:], size, strict=True)
-    return _resample(grid, *(_taps(old, new, 1 / patch_size, mode) for old, new in sides))
+def resample_backward(grad: Tensor, planes: Tensor, *settings: Any) -> list[Tensor]:
+    return [_resample(grad, *map(_transposed_taps, resampling_axes(planes, *settings)))]

@@ -43,11 +43,14 @@ def parallel(kernel: Callable[..., None], count: int, *arguments: Any) -> None:
     Tensors arrive as contiguous arrays; outputs must be contiguous already.
     """
     arrays = [array(value) if isinstance(value, Tensor) else value for value in arguments]
-    threads = max(1, min(free_threads(), count))
+    threads = min(free_threads(), count)
+    if threads <= 1:
+        kernel(0, count, *arrays)
+        return
     bounds = [count * thread // threads for thread in range(threads + 1)]
     run_together([partial(kernel, start, stop, *arrays) for start, stop in pairwise(bounds)])
 
 
 def array(tensor: Tensor) -> np.ndarray:
     """A contiguous array of the tensor's values, sharing its memory where it can."""
-    return tensor.contiguous().numpy(force=True)
+    return (tensor.detach() if tensor.requires_grad else tensor).contiguous().numpy()
