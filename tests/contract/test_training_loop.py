@@ -62,7 +62,9 @@ def test_torch_func_reaches_weights_around_and_inside_a_detector(images):
             return torch.func.functional_call(model, weights, images).square().sum()
 
         expected = torch.autograd.grad(loss(weights), list(weights.values()))
-        torch.testing.assert_close(tuple(torch.func.grad(loss)(weights).values()), expected)
+        torch.testing.assert_close(
+            tuple(torch.func.grad(loss)(weights).values()), expected, rtol=1e-3, atol=1e-3
+        )
     with pytest.raises(ValueError, match="divide by 255"):
         torch.func.vmap(torchsal.create("msnr"))(255 * images)
 

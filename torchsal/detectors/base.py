@@ -125,7 +125,8 @@ class Detector(nn.Module):
 
     def _maps(self, batches: Sequence[Tensor]) -> list[Tensor]:
         if self.check_range:
-            check_values(batches, self.mean, self.std)
+            with use_backend(self.backend):
+                check_values(batches, self.mean, self.std)
         return chunks.in_chunks(self._chunk_maps, batches, list(map(self._demand, batches)))
 
     def _traced_maps(self, images: Tensor) -> Tensor:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from torchsal.detectors.inputs import check_values, new_maps
+from torchsal.ops.backend import use_backend
 from torchsal.ops.dispatch import define
 
 
@@ -34,7 +35,8 @@ def is_compiling() -> bool:
 
 
 def _check(images: Tensor, mean: list[float] | None, std: list[float] | None) -> Tensor:
-    check_values([images], mean, std)
+    with use_backend("torch"):
+        check_values([images], mean, std)
     return images.new_zeros(())
 
 
