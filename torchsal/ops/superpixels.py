@@ -10,8 +10,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from torchsal.kernels.superpixels import CELL_STEP, COLOR_STEP, HOME_SHARE
+from torchsal.kernels.superpixels import FALLOFFS, FAR, HOME_SHARE
+from torchsal.ops.backward import Backward
+from torchsal.ops.constants import constant
 from torchsal.ops.dispatch import fused
+from torchsal.ops.linalg import product
 
 
 def seeds(planes: Tensor, grid: int) -> Tensor:
@@ -19,60 +22,74 @@ def seeds(planes: Tensor, grid: int) -> Tensor:
     return F.pad(F.avg_pool2d(planes, planes.shape[-1] // grid), (0, 0, 0, 0, 2, 0))
 
 
-@fused(cpu="superpixels:pool", cuda="superpixels:pool")
+@fused(
+    cpu="superpixels:pool",
+    cuda="superpixels:pool",
+    backward=Backward(
+        ("planes", "centers"),
+        uses_result=True,
+        cpu="superpixels:pool_backward",
+        cuda="superpixels:pool_backward",
+    ),
+)
 def pool(planes: Tensor, centers: Tensor) -> tuple[Tensor, Tensor]:
     """One round of soft k-means: the new (B, 2 + C, G, G) centres and (B, 1, G, G) areas in cells.
 
     Planes after the third are averaged too, and do not affect the shares.
     """
     grid = centers.shape[-1]
-    shares = _shares(planes, centers)
-    values = [*_offsets(planes, grid), *_cells(planes, grid).split(1, 1)]
-    given = torch.stack([shares.mean(-1), *((shares * value).mean(-1) for value in values)], 1)
-    # The superpixel at k receives what the cells opposite to k give.
-    given = F.pad(given, (1, 1, 1, 1))
-    totals = torch.stack(
-        [given[:, :, 8 - k, k // 3 : k // 3 + grid, k % 3 : k % 3 + grid] for k in range(9)]
-    ).sum(0)
+    pixels = _pixels(planes, grid)
+    given = product(_shares(pixels, centers), pixels.mT) / pixels.shape[-1]
+    given = given - given[..., :1] * _steps(1, planes.shape[1], planes)
+    totals = F.fold(given.permute(0, 3, 2, 1).flatten(1, 2), (grid, grid), 3, padding=1)
     return totals[:, 1:] / totals[:, :1], totals[:, :1]
 
 
-@fused(cpu="superpixels:paint", cuda="superpixels:paint")
+@fused(
+    cpu="superpixels:paint",
+    cuda="superpixels:paint",
+    backward=Backward(
+        ("planes", "centers", "values"),
+        cpu="superpixels:paint_backward",
+        cuda="superpixels:paint_backward",
+    ),
+)
 def paint(planes: Tensor, centers: Tensor, values: Tensor) -> Tensor:
-    """(B, 1, S, S): the superpixels' (B, 1, G, G) values, spread over their pixels."""
-    painted = (_shares(planes, centers) * _around(values, 0)[0]).sum(1)
-    return F.pixel_shuffle(painted.permute(0, 3, 1, 2), planes.shape[-1] // values.shape[-1])
+    """(B, 1, S, S): the (B, 1, G, G) values of the superpixels, spread over (B, 3, S, S) planes."""
+    side, grid = planes.shape[-1], centers.shape[-1]
+    painted = product(_around(values, 0).mT, _shares(_pixels(planes, grid), centers))
+    cells = painted.view(-1, grid, grid, side // grid, side // grid)
+    return cells.transpose(2, 3).reshape(-1, 1, side, side)
 
 
-def _shares(planes: Tensor, centers: Tensor) -> Tensor:
-    """(B, 9, G, G, pixels of a cell): each pixel's share in the superpixels around its cell."""
-    grid = centers.shape[-1]
-    pixels = [*_offsets(planes, grid), *_cells(planes[:, :3], grid).split(1, 1)]
-    steps = (CELL_STEP,) * 2 + (COLOR_STEP,) * 3
-    logits = _around(torch.zeros_like(centers[:1, :1]), -torch.inf)[0]
-    for pixel, center, step in zip(pixels, _around(centers[:, :5], 0), steps, strict=True):
-        difference = pixel - center
-        logits = logits.addcmul(difference, difference, value=-1 / step**2)
-    home = torch.arange(9, device=planes.device).view(9, 1, 1, 1) == 4
-    return logits.softmax(1).lerp(home.to(planes.dtype), HOME_SHARE)
-
-
-def _cells(planes: Tensor, grid: int) -> Tensor:
-    """(B, C, G, G, pixels of a cell)."""
-    return planes.unflatten(3, (grid, -1)).unflatten(2, (grid, -1)).transpose(3, 4).flatten(4)
-
-
-def _offsets(planes: Tensor, grid: int) -> tuple[Tensor, Tensor]:
-    """Two (9, 1, 1, pixels of a cell): how far down and across pixels lie from the cells around."""
+def _pixels(planes: Tensor, grid: int) -> Tensor:
+    """(B, G×G, 3 + C, pixels of a cell): 1, the offsets from the cell's middle, and the planes."""
     cell = planes.shape[-1] // grid
-    steps = torch.arange(3 * cell, dtype=planes.dtype, device=planes.device).view(3, cell).flip(0)
-    steps = (steps + 0.5) / cell - 1.5
-    down, across = torch.broadcast_tensors(steps[:, None, :, None], steps[:, None])
-    return down.reshape(9, 1, 1, -1), across.reshape(9, 1, 1, -1)
+    cells = planes.unflatten(3, (grid, cell)).unflatten(2, (grid, cell)).permute(0, 2, 4, 1, 3, 5)
+    offsets = [(pixel + 0.5) / cell - 0.5 for pixel in range(cell)]
+    places = [1.0] * cell**2 + [y for y in offsets for _ in offsets] + offsets * cell
+    fixed = constant(places, planes).view(3, -1).expand(planes.shape[0], grid**2, -1, -1)
+    return torch.cat([fixed, cells.flatten(4).flatten(1, 2)], 2)
 
 
-def _around(values: Tensor, outside: float) -> tuple[Tensor, ...]:
-    """For each channel of (B, C, G, G) values, the (B, 9, G, G, 1) values around each cell."""
-    grid = values.shape[-1]
-    windows = F.pad(values, (1, 1, 1, 1), value=outside).unfold(2, grid, 1).unfold(3, grid, 1)
-    return windows.flatten(2, 3)[..., None].unbind(1)
+def _shares(pixels: Tensor, centers: Tensor) -> Tensor:
+    """(B, G×G, 9, pixels of a cell): each pixel's share in the superpixels around its cell."""
+    around = _around(centers[:, :5], FAR) + _steps(0, 3, centers)
+    # -|p - c|² is 2 p·c - |c|², but for a term that all nine have.
+    slopes = around * constant(FALLOFFS, centers)
+    terms = torch.cat([-(slopes * around).sum(3, keepdim=True), 2 * slopes], 3)
+    shares = product(terms, pixels[:, :, :6]).softmax(2)
+    home = constant([HOME_SHARE * (k == 4) for k in range(9)], centers)
+    return home[:, None].add(shares, alpha=1 - HOME_SHARE)
+
+
+def _around(values: Tensor, outside: float) -> Tensor:
+    """(B, G×G, 9, C): the (B, C, G, G) values around each cell."""
+    windows = F.pad(values, (1, 1, 1, 1), value=outside).unfold(2, 3, 1).unfold(3, 3, 1)
+    return windows.permute(0, 2, 3, 4, 5, 1).flatten(3, 4).flatten(1, 2)
+
+
+def _steps(before: int, after: int, like: Tensor) -> Tensor:
+    """(9, before + 2 + after): how far down and across the cells around lie, between zeros."""
+    rows = [[0] * before + [k // 3 - 1, k % 3 - 1] + [0] * after for k in range(9)]
+    return constant([step for row in rows for step in row], like).view(9, -1)

@@ -10,7 +10,7 @@ from torchsal.ops import (
 
 
 def _superpixels(channels, size, grid):
-    planes = 30 * random(2, channels, size, size)
+    planes = 30 * random(2, channels, size, size, seed=2)
     offsets, colors = random(2, 2, grid, grid) - 0.5, 30 * random(2, 4, grid, grid, seed=1)
     return planes, torch.cat([offsets, colors], 1)
 
@@ -27,13 +27,13 @@ def _fit_and_images(channels, height, width, white):
 
 
 CASES = {
-    "pool": (superpixels.pool, lambda: _superpixels(7, 9, 3), 1e-5),
-    "superpixel-paint": (superpixels.paint, lambda: _painted(10, 2), 1e-5),
+    "pool": (superpixels.pool, lambda: _superpixels(4, 6, 2), 1e-5),
+    "superpixel-paint": (superpixels.paint, lambda: _painted(9, 3), 1e-5),
 }
 
 CPU_CASES = {
-    "pool-large": (superpixels.pool, lambda: _superpixels(3, 96, 16), 1e-5),
-    "pool-one-pixel": (superpixels.pool, lambda: _superpixels(4, 1, 1), 1e-5),
+    "pool-large": (superpixels.pool, lambda: _superpixels(7, 96, 16), 1e-5),
+    "pool-finest": (superpixels.pool, lambda: _superpixels(4, 48, 24), 1e-5),
     "superpixel-paint-large": (superpixels.paint, lambda: _painted(91, 13), 1e-5),
     "moments": (edges.block_moments, lambda: (random(2, 1, 10, 38), random(2, 3, 10, 38)), 1e-6),
     "regress": (edges.regress, lambda: (random(2, 8, 5, 19), 0.1 + random(2, 1, 1, 1)), 1e-5),
