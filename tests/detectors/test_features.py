@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 import torch
@@ -75,6 +77,54 @@ def test_feature_grids_of_any_size(kind, size):
     assert (maps.min(), maps.max()) == (0, 1)
 
 
+TIMM = {
+    "any size": ("test_resnet", {}, (128, 160)),
+    "one stage": ("test_efficientnet", {"out_indices": [3]}, (128, 160)),
+    "a dict": ("test_resnet", {"feature_cfg": {"feature_cls": "dict"}}, (128, 160)),
+    "a fixed size": ("test_vit", {}, (160, 160)),
+    "a size of its own": ("test_vit", {"img_size": (48, 96)}, (48, 96)),
+    "channels last": (
+        "swin_tiny_patch4_window7_224",
+        {"embed_dim": 24, "depths": (1, 1, 1, 1)},
+        (224, 224),
+    ),
+}
+
+
+@pytest.mark.parametrize("case", TIMM)
+def test_timm_models_are_taken_as_they_come(case, device):
+    name, options, size = TIMM[case]
+    model = pytest.importorskip("timm").create_model(name, features_only=True, **options)
+    inputs, images = [], photographs(64, 80)[:2].to(device)
+    model.register_forward_pre_hook(lambda _, arguments: inputs.append(arguments[0]))
+    grid, attention = features.Backbone(model)(images)
+    mean, std = (images.new_tensor(model.pretrained_cfg[key]) for key in ("mean", "std"))
+    assert inputs[0].shape[-2:] == size
+    seen = inputs[0].mean((2, 3)) * std + mean
+    torch.testing.assert_close(seen, images.mean((2, 3)), atol=0.01, rtol=0)
+    channels, stride = model.feature_info.channels()[-2:], model.feature_info.reduction()[-2:][0]
+    assert grid.shape == (2, sum(channels), size[0] // stride, size[1] // stride)
+    assert attention.std() > 0
+
+
+@pytest.mark.parametrize("kind", BOTH)
+def test_a_timm_detector_pickles_and_passes_gradients(kind):
+    detector = kind(
+        features=pytest.importorskip("timm").create_model("test_resnet", features_only=True)
+    )
+    images = torch.stack([photograph("coffee", 40, 48), torch.zeros(3, 40, 48)]).requires_grad_()
+    maps = detector(images)
+    assert torch.equal(pickle.loads(pickle.dumps(detector))(images), maps)
+    maps.square().sum().backward()
+    assert images.grad.isfinite().all() and images.grad.any()
+
+
+def test_the_last_of_a_list_of_grids_draws_the_gaze():
+    mask = discs(24, 32, (0.3, 1.0, 0.12))
+    stages = Returns([random(1, 2, 48, 64), torch.ones(1, 2, 24, 32), 1.0 + mask[None]])
+    assert mask.flatten()[torchsal.GazeSaliency(False, stages)(random(3, 24, 32)).argmax()]
+
+
 class Returns(nn.Module):
     def __init__(self, output):
         super().__init__()
@@ -89,6 +139,7 @@ class Returns(nn.Module):
     [
         (torch.ones(1, 10), r"a \(B, C, h, w\) grid for B = 1 images, got \(1, 10\)"),
         (torch.ones(2, 4, 3, 3), "for B = 1 images"),
+        ([torch.ones(1, 9, 4)], r"grids for B = 1 images, got \(1, 9, 4\)"),
         ({"out": torch.ones(1, 4, 3, 3)}, "got dict"),
         ((torch.ones(1, 4, 3, 3), torch.ones(1, 1, 2, 2)), r"attention of shape \(1, 1, 2, 2\)"),
     ],

@@ -1,12 +1,15 @@
 """The `features=` argument of the object and gaze detectors."""
 
 import copy
+from functools import partial
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from torchsal.detectors.stages import is_timm, merge, timm_stages
+from torchsal.ops.linalg import product
 from torchsal.ops.resample import fit, resize
 
 _MOST_CELLS_A_SIDE = 48  # the detectors' cost is quadratic in the cells
@@ -40,12 +43,16 @@ class Backbone:
     def __call__(self, images: Tensor) -> Features:
         if images.device not in self._copies:
             self._copies[images.device] = _frozen_copy(self.module, images.device)
-        output = self._copies[images.device](images.float().contiguous())
+        module, count = self._copies[images.device], images.shape[0]
+        run = partial(timm_stages, module) if is_timm(module) else module
+        output = run(images.float().contiguous())
+        if isinstance(output, list) and output:
+            output = merge([_checked(stage, "(B, C, h, w) grids", count) for stage in output])
         is_pair = isinstance(output, tuple) and len(output) == 2
-        grid = _checked(output[0] if is_pair else output, "a (B, C, h, w) grid", len(images))
+        grid = _checked(output[0] if is_pair else output, "a (B, C, h, w) grid", count)
         attention = torch.ones_like(grid[:, :1])
         if is_pair:
-            attention = _checked(output[1], "(B, 1, h, w) attention", len(images))
+            attention = _checked(output[1], "(B, 1, h, w) attention", count)
             if attention.shape != grid[:, :1].shape:
                 raise ValueError(
                     f"features returned attention of shape {tuple(attention.shape)} "
@@ -71,13 +78,13 @@ def sample(grid: Tensor, positions: Tensor) -> Tensor:
 
     # Not `grid_sample`, whose backward on CUDA is not deterministic.
     def weights(position: Tensor, cells: int) -> Tensor:
-        place = ((position.double() + 0.5) * cells - 0.5).clamp(0, cells - 1)
+        place = ((position + 0.5) * cells - 0.5).clamp(0, cells - 1)
         steps = place[:, None] - torch.arange(cells, device=grid.device)[:, None]
         return (1 - steps.abs()).relu()
 
     down, across = map(weights, positions.unbind(1), grid.shape[-2:])
     both = (down[:, :, None] * across[:, None]).flatten(1, 2)
-    return (grid.flatten(2).double() @ both).to(grid.dtype)
+    return product(grid.flatten(2), both)
 
 
 def to_unit_spread(points: Tensor) -> Tensor:
@@ -93,7 +100,7 @@ def _frozen_copy(module: nn.Module, device: torch.device) -> nn.Module:
 
 
 def _checked(output: object, expected: str, count: int) -> Tensor:
-    if not isinstance(output, Tensor) or output.ndim != 4 or len(output) != count:
+    if not isinstance(output, Tensor) or output.ndim != 4 or output.shape[0] != count:
         got = tuple(output.shape) if isinstance(output, Tensor) else type(output).__name__
         raise ValueError(f"features must return {expected} for B = {count} images, got {got}")
     return output.float()
