@@ -13,12 +13,12 @@ from torchsal.detectors import gaze
 def test_patch_surprise_is_scipys_mahalanobis_distance():
     planes = 100 * photograph("coffee", 48, 60).double()
     padded = np.pad(planes, ((0, 0), (2, 2), (2, 2)), "reflect")
-    corners = itertools.product(range(0, 48, gaze.STRIDE), range(0, 60, gaze.STRIDE))
+    corners = itertools.product(range(0, 48, 3), range(0, 60, 3))
     patches = np.array([padded[:, y : y + 7, x : x + 7].ravel() for y, x in corners])
     covariance = np.cov(patches.T, bias=True)
     covariance += gaze.RIDGE * covariance.diagonal().mean() * np.eye(len(covariance))
     expected = cdist(patches, [patches.mean(0)], "mahalanobis", VI=np.linalg.inv(covariance))
-    actual = gaze.patch_surprise(planes[None])[0, 0]
+    actual = gaze.patch_surprise(planes[None], 7, 3)[0, 0]
     np.testing.assert_allclose(actual, expected.reshape(16, 20), rtol=1e-4)
 
 

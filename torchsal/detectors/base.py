@@ -60,7 +60,8 @@ class Detector(nn.Module):
         torch.Size([2, 1, 120, 160])
     """
 
-    #: "gradients", "compile" (as one graph), "export", and "flat": zeros on a featureless image.
+    #: "gradients", "compile" (as one graph), "export", "onnx", and "flat": zeros on a featureless
+    #: image.
     capabilities: ClassVar[frozenset[str]] = frozenset({"gradients", "compile", "export", "flat"})
 
     #: Input pixels that go through `score` at once, which bounds its memory.
@@ -100,6 +101,10 @@ class Detector(nn.Module):
         if self.max_size is None or max(size) <= self.max_size:
             return size
         return fit(size, self.max_size)
+
+    def footprint(self, size: Sequence[int]) -> int:
+        """How many of a chunk's pixels an image of this size counts for."""
+        return max(size[0] * size[1], self.least_pixels)
 
     @overload
     def forward(self, images: Tensor) -> Tensor: ...
@@ -150,7 +155,7 @@ class Detector(nn.Module):
         length, _, height, width = images.shape
         budget = self.cpu_chunk_pixels if images.is_cpu else self.gpu_chunk_pixels
         kind = (*self.working_size((height, width)), images.dtype, images.device)
-        return chunks.Demand(length, max(1, budget // max(height * width, self.least_pixels)), kind)
+        return chunks.Demand(length, max(1, budget // self.footprint((height, width))), kind)
 
     def _chunk_maps(self, pieces: Sequence[Tensor]) -> list[Tensor]:
         """The maps of (B, C, H, W) images that have one working size, from one call of `score`."""

@@ -1,10 +1,11 @@
 """Where people look: patches that are improbable in their own image. See docs/gaze.md."""
 
 from collections.abc import Sequence
-from typing import Unpack
+from typing import NamedTuple, Unpack
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from torchsal.detectors import settings
 from torchsal.detectors.base import Common, Detector
@@ -12,11 +13,22 @@ from torchsal.detectors.features import Backbone, to_unit_spread
 from torchsal.ops.color import rgb_to_lab
 from torchsal.ops.filters import Filter, mirror, separable_filter
 from torchsal.ops.graph import likeness
+from torchsal.ops.linalg import product, whitener
 from torchsal.ops.maps import centered_gaussian
+from torchsal.ops.overlapping import patch_columns
 from torchsal.ops.resample import resize
 
-SIZE, COLOR_GRID = 96, 24  # the squares that an image is brought to, for patches and for colours
-PATCH, STRIDE = 7, 3
+
+class Scale(NamedTuple):
+    """The squares that an image is brought to, for patches and for colours, and those patches."""
+
+    side: int
+    color_side: int
+    patch: int
+    stride: int
+
+
+USUAL, SMALL = Scale(96, 24, 7, 3), Scale(32, 8, 4, 2)
 CHROMA_KNEE = 10.0  # beyond this, chroma counts by its square root
 RIDGE = 1e-3  # added to each component's variance, as a share of their mean
 BANDWIDTH = 0.7  # a share of the points' spread
@@ -25,7 +37,10 @@ BLUR, CENTER_SIGMA = 0.03, 0.23  # shares of the side
 GAIN = 0.8  # the log density of fixations rises by this for one deviation of the cues
 
 _LEAST_VARIANCE = 1e-3  # of Lab values: above float32's rounding
-_BLUR = Filter.gaussian(2 * round(3 * BLUR * SIZE) + 1, BLUR * SIZE)
+_BLURS = {
+    side: Filter.gaussian(2 * round(3 * BLUR * side) + 1, BLUR * side)
+    for side, *_ in (USUAL, SMALL)
+}
 
 
 class GazeSaliency(Detector):
@@ -47,7 +62,7 @@ class GazeSaliency(Detector):
         torch.Size([2, 1, 120, 160])
     """
 
-    least_pixels = 2**16
+    capabilities = Detector.capabilities | {"onnx"}
 
     def __init__(
         self, center_prior: bool = True, features: nn.Module | None = None, **common: Unpack[Common]
@@ -55,54 +70,53 @@ class GazeSaliency(Detector):
         super().__init__(**common)
         self.center_prior = settings.flag("center_prior", center_prior)
         self.features = None if features is None else Backbone(features)
-        if self.features:
-            self.least_pixels = Backbone.least_pixels
 
     def working_size(self, size: Sequence[int]) -> Sequence[int]:
-        return super().working_size(size) if self.features else (SIZE, SIZE)
+        return super().working_size(size) if self.features else (_scale(size).side,) * 2
+
+    def footprint(self, size: Sequence[int]) -> int:
+        least = Backbone.least_pixels if self.features else 7 * _scale(size).side ** 2
+        return max(super().footprint(size), least)
 
     def score(self, images: Tensor) -> Tensor:
-        def square(planes: Tensor, side: int = SIZE) -> Tensor:
-            return resize(planes, (side, side))
+        side, color_side, patch, stride = USUAL if self.features else _scale(images.shape[-2:])
 
         def cue(planes: Tensor) -> Tensor:
-            return _standardize(square(planes))
+            return _standardize(resize(planes, (side, side)))
 
-        color = compress_chroma(rgb_to_lab(square(images)))
-        total = cue(patch_surprise(color))
-        total = total + COLOR_WEIGHT * cue(rarity(square(color, COLOR_GRID)))
+        color = compress_chroma(rgb_to_lab(resize(images, (side, side))))
+        total = cue(patch_surprise(color, patch, stride))
+        total = total.add(cue(rarity(resize(color, (color_side,) * 2))), alpha=COLOR_WEIGHT)
         if self.features:
             grid, attention = self.features(images)
             total = total + cue(rarity(grid)) + cue(attention.log())
-        blurred = separable_filter(total, _BLUR, _BLUR, "symmetric")
+        blurred = separable_filter(total, _BLURS[side], _BLURS[side], "symmetric")
         density = (GAIN * _standardize(blurred)).exp()
         if self.center_prior:
-            return density * centered_gaussian((SIZE, SIZE), CENTER_SIGMA, density)
+            return density * centered_gaussian((side, side), CENTER_SIGMA, density)
         return density
 
 
 def compress_chroma(lab: Tensor) -> Tensor:
     """Lab with strong colours drawn in: a step between two of them is harder to see."""
     lightness, chroma = lab.split([1, 2], 1)
-    gain = (1 + chroma.square().sum(1, keepdim=True) / CHROMA_KNEE**2) ** -0.25
+    red, yellow = chroma.split(1, 1)
+    gain = (red.square().addcmul(yellow, yellow) / CHROMA_KNEE**2 + 1).sqrt().rsqrt()
     return torch.cat([lightness, chroma * gain], 1)
 
 
-def patch_surprise(planes: Tensor) -> Tensor:
+def patch_surprise(planes: Tensor, size: int, stride: int) -> Tensor:
     """(B, 1, h, w): each patch's Mahalanobis distance from all the patches of its image."""
-    # Float64: the variances span six decades, and TF32 must stay out of the products.
-    padded = mirror(planes.double(), (PATCH - STRIDE) // 2)
-    windows = padded.unfold(2, PATCH, STRIDE).unfold(3, PATCH, STRIDE).permute(0, 2, 3, 1, 4, 5)
-    patches = windows.flatten(3).flatten(1, 2)
-    patches = patches - patches.mean(1, keepdim=True)
-    covariance = patches.mT @ patches / patches.shape[1]
-    variances = covariance.diagonal(dim1=1, dim2=2)
-    ridge = RIDGE * (variances.mean(1, keepdim=True) + _LEAST_VARIANCE)
-    factor = torch.linalg.cholesky_ex(covariance + torch.diag_embed(ridge.expand_as(variances))).L
-    whitened = torch.linalg.solve_triangular(factor, patches.mT, upper=False)
-    return (
-        torch.linalg.vector_norm(whitened, dim=1).view(-1, 1, *windows.shape[1:3]).to(planes.dtype)
-    )
+    padded = mirror(planes, (size - stride) // 2)
+    patches = patch_columns(padded, size, stride)
+    covariance = product(patches, patches.mT) / patches.shape[2]
+    identity = torch.eye(patches.shape[1], dtype=planes.dtype, device=planes.device)
+    variance = (covariance * identity).sum((1, 2), keepdim=True) / patches.shape[1]
+    covariance = covariance.addcmul(variance + _LEAST_VARIANCE, identity, value=RIDGE)
+    whitened = product(whitener(covariance), patches)
+    # The offset keeps the root's gradient finite on a flat image.
+    lengths = ((whitened * whitened).sum(1, keepdim=True) + 1e-12).sqrt()
+    return lengths.unflatten(2, ((padded.shape[2] - size) // stride + 1, -1))
 
 
 def rarity(grid: Tensor) -> Tensor:
@@ -112,5 +126,8 @@ def rarity(grid: Tensor) -> Tensor:
 
 
 def _standardize(maps: Tensor) -> Tensor:
-    centered = maps - maps.mean((2, 3), keepdim=True)
-    return centered * (centered.square().mean((2, 3), keepdim=True) + 1e-6).rsqrt()
+    return F.layer_norm(maps, maps.shape[2:], eps=1e-6)
+
+
+def _scale(size: Sequence[int]) -> Scale:
+    return SMALL if size[0] * size[1] <= 1.5 * SMALL.side**2 else USUAL

@@ -3,7 +3,7 @@
 import torch
 
 from tests.pictures import random
-from torchsal.ops import color, filters, maps, resample
+from torchsal.ops import color, filters, maps, overlapping, resample
 from torchsal.ops.filters import Filter
 
 
@@ -75,6 +75,7 @@ CASES = {
 }
 
 CPU_CASES = {
+    "columns": (overlapping.patch_columns, lambda: (random(2, 3, 14, 19), 5, 3), 1e-6),
     "extremes": (maps.extremes, lambda: (random(2, 3, 5, 7) - 0.5,), 0),
     "extremes-large": (maps.extremes, lambda: (-random(2, 300, 250),), 0),
     "unit-floats": (maps.to_unit_range, lambda: (_strays(),), 0),
