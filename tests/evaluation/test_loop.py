@@ -293,6 +293,14 @@ def test_scoring_goes_on_in_smaller_parts_when_memory_runs_out(root, monkeypatch
         assert len(torchsal.evaluate({"red": red}, [*dataset, large]).names) == 3
 
 
+def test_readers_segment_their_own_images_where_a_gpu_climbs(root, monkeypatch):
+    dataset = datasets.Folder(root)
+    expected = torchsal.evaluate({"red": red}, dataset, device="cpu")
+    monkeypatch.setattr("torchsal.evaluation.loop.climbs_on", lambda device: True)
+    monkeypatch.delattr("torchsal.evaluation.loop.mean_shift_regions")
+    assert dict(torchsal.evaluate({"red": red}, dataset, device="cpu", workers=2)) == dict(expected)
+
+
 def test_sharding_needs_a_process_group(root):
     with pytest.raises(RuntimeError, match="needs a process group"):
         torchsal.evaluate({"red": red}, datasets.Folder(root), sharded=True)

@@ -38,6 +38,7 @@ class Sample(NamedTuple):
     image: Tensor
     truth: Tensor | Gaze
     saved: dict[str, Tensor]
+    regions: Tensor | None = None  # `(H, W)` mean-shift labels, if they were found on loading
 
 
 class Experiment:

@@ -25,6 +25,9 @@ from torchsal.metrics.objects import ObjectComparison, ObjectTruth
 from torchsal.metrics.scores import Statistics, concatenate
 from torchsal.ops.maps import stretch
 from torchsal.segment import mean_shift_regions, salient_regions
+from torchsal.segment.regions import climbs_on, find_modes, label_modes
+
+_SEGMENTING = 5  # takes this many times the memory of loading
 
 
 def evaluate(
@@ -87,7 +90,10 @@ def evaluate(
     settings.integer("workers", workers, low=0)
 
     shard = _Shard()
-    samples = shard.read(experiment, positions, workers)
+    # A GPU finds modes faster than a core labels them, and a batch may be one image. So there each
+    # reader segments its own images. On the CPU, one image keeps every core busy.
+    early = segment and pool is None and climbs_on(experiment.device)
+    samples = shard.read(experiment, positions, workers, early)
     score = batching.Halving(lambda batch: _score(experiment, batch, pool, segment), _shape)
     shown = progress and distributed.rank() == 0
     with tqdm(total=len(positions), unit="image", leave=False, disable=not shown or None) as bar:
@@ -113,7 +119,7 @@ class _Shard:
     kinds: dict[int, list[str]] = field(default_factory=dict)  # of object
 
     def read(
-        self, experiment: Experiment, positions: Iterable[int], workers: int
+        self, experiment: Experiment, positions: Iterable[int], workers: int, segment: bool
     ) -> Iterator[Sample]:
         def attempt(position: int) -> Sample | None:
             try:
@@ -126,9 +132,14 @@ class _Shard:
                 self.empty.add(position)
             elif not isinstance(truth, Gaze):
                 self.kinds[position] = kinds_of_object(truth)
-            return sample
+            return _with_regions(sample, experiment.device) if segment else sample
 
-        loaded = batching.prefetch(attempt, positions, workers, experiment.bytes_to_load)
+        def cost(position: int) -> int:
+            return experiment.bytes_to_load(position) * (_SEGMENTING if segment else 1)
+
+        if segment:  # Or all readers would compile the kernels at once.
+            find_modes(torch.zeros(3, 2, 2), experiment.device)
+        loaded = batching.prefetch(attempt, positions, workers, cost)
         for sample in filter(None, loaded):
             for label, saved in sample.saved.items():
                 if saved.shape[-2:] != sample.image.shape[-2:]:
@@ -144,6 +155,15 @@ class _Shard:
             if not is_out_of_memory(error):
                 raise
             self.failures |= {sample.position: f"out of memory: {error}" for sample in batch}
+
+
+def _with_regions(sample: Sample, device: torch.device) -> Sample:
+    try:
+        return sample._replace(regions=label_modes(find_modes(sample.image.detach(), device)))
+    except (RuntimeError, MemoryError) as error:
+        if not is_out_of_memory(error):
+            raise
+        return sample  # `_score` tries again, and reports a failure.
 
 
 def _score(
@@ -171,7 +191,10 @@ def _score(
     else:
         masks = stacked(sample.truth for sample in batch)
         truth, compare = ObjectTruth(masks), against_masks
-        regions = mean_shift_regions(images) if segment else None
+        if all(sample.regions is not None for sample in batch):
+            regions = stacked(sample.regions for sample in batch)[:, None]
+        else:
+            regions = mean_shift_regions(images) if segment else None
     return {
         label: concatenate([compare(experiment.maps(label, batch, images))])
         for label in experiment.methods

@@ -9,7 +9,7 @@ from torchsal.ops.dispatch import block_length, fused
 _OUTSIDE = 1e6  # a colour that no window takes in
 
 
-@fused(cpu="mean_shift:mean_shift_filter")
+@fused(cpu="mean_shift:mean_shift_filter", cuda="mean_shift:mean_shift_filter")
 def mean_shift_filter(
     image: Tensor, spatial_radius: int, color_radius: float, settled: float, max_steps: int
 ) -> Tensor:

@@ -1,8 +1,8 @@
 """Mean-shift segmentation: filter, join pixels with like modes, absorb the small regions."""
 
 import functools
+from importlib.util import find_spec
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -12,21 +12,30 @@ from torchsal.detectors.inputs import check_layout, check_values
 from torchsal.ops.color import rgb_to_lab
 from torchsal.ops.maps import to_floats
 from torchsal.ops.mean_shift import mean_shift_filter
+from torchsal.ops.regions import join_modes
+
+SPATIAL_RADIUS, COLOR_RADIUS, MIN_AREA = 7, 10.0, 20  # of Achanta et al.
 
 # EDISON's stopping rule.
 _SETTLED = 0.01
 _MAX_STEPS = 100
 _WIDEST = 1000  # beyond any two colours, and short of the colour that pads the image
+_HAS_TRITON = find_spec("triton") is not None
 
 
 def mean_shift_regions(
-    images: Tensor, *, spatial_radius: int = 7, color_radius: float = 10.0, min_area: int = 20
+    images: Tensor,
+    *,
+    spatial_radius: int = SPATIAL_RADIUS,
+    color_radius: float = COLOR_RADIUS,
+    min_area: int = MIN_AREA,
 ) -> Tensor:
     """Segment images by joint spatial-range mean shift on Lab (Comaniciu and Meer, TPAMI 2002).
 
     As in EDISON, neighbouring pixels with nearly the same mode form regions, and neighbouring
     regions merge while their means are within half of `color_radius`. A region of under `min_area`
-    pixels then joins its most similar neighbour. The work is done on the CPU, whatever the device.
+    pixels then joins its most similar neighbour. Modes are found on the CPU or on CUDA, and
+    labelled on the CPU's threads.
 
     Args:
         images: `(..., 3, H, W)` RGB or one grey channel; uint8, or float in [0, 1].
@@ -49,69 +58,36 @@ def mean_shift_regions(
     min_area = settings.integer("min_area", min_area, low=0)
     if settings.positive("color_radius", color_radius) > _WIDEST:
         raise ValueError(f"color_radius is in Lab units, at most {_WIDEST}, got {color_radius!r}")
-    # Both stages loop until the data says stop, and a GPU would wait for the host at each round.
-    batch = images.detach().cpu().reshape(-1, *images.shape[-3:]).expand(-1, 3, -1, -1)
-    regions = torch.empty_like(batch[:, 0], dtype=torch.int64)
-
-    def climb(image: Tensor) -> np.ndarray:
-        lab = rgb_to_lab(to_floats(image).float().clamp(0, 1))
-        return mean_shift_filter(lab, spatial_radius, color_radius, _SETTLED, _MAX_STEPS).numpy()
-
+    batch = images.detach().reshape(-1, *images.shape[-3:])
+    regions = torch.empty(batch[:, 0].shape, dtype=torch.int64, device=images.device)
+    modes = (find_modes(image, images.device, spatial_radius, color_radius) for image in batch)
     # Labelling takes one thread, so it goes on while the next images climb.
-    label = functools.partial(_label, color_radius=color_radius, min_area=min_area)
+    label = functools.partial(label_modes, color_radius=color_radius, min_area=min_area)
     workers = min(torch.get_num_threads(), len(batch)) if len(batch) > 1 else 0
-    for out, labels in zip(regions, prefetch(label, map(climb, batch), workers), strict=True):
-        out.copy_(torch.from_numpy(labels))
-    return regions.reshape(*images.shape[:-3], 1, *images.shape[-2:]).to(images.device)
+    for out, labels in zip(regions, prefetch(label, modes, workers), strict=True):
+        out.copy_(labels)
+    return regions.reshape(*images.shape[:-3], 1, *images.shape[-2:])
 
 
-def _label(modes: np.ndarray, color_radius: float, min_area: int) -> np.ndarray:
-    """Label `(3, H, W)` modes."""
-    regions = _Regions(modes)
-    regions.join(regions.gaps() < (color_radius / 10) ** 2)
-    # Comparing regions, not pixels, keeps an object from leaking through a soft edge.
-    while (alike := regions.gaps() < (color_radius / 2) ** 2).any():
-        regions.join(alike)
-    while len(borders := regions.closest_borders(min_area)):
-        regions.join(borders)
-    return regions.labels.reshape(modes.shape[1:])
+def climbs_on(device: torch.device) -> bool:
+    """Whether this is a GPU with Triton. In plain torch, each step would wait for the host."""
+    return device.type == "cuda" and _HAS_TRITON
 
 
-class _Regions:
-    """A partition of the pixels, at first one a region, that only ever gets coarser.
+def find_modes(
+    image: Tensor,
+    device: torch.device,
+    spatial_radius: int = SPATIAL_RADIUS,
+    color_radius: float = COLOR_RADIUS,
+) -> Tensor:
+    """The `(3, H, W)` Lab modes of one checked image, on `device` if it `climbs_on` that."""
+    image = to_floats(image.to(device if climbs_on(device) else "cpu"))
+    lab = rgb_to_lab(image.float().clamp(0, 1).expand(3, -1, -1))
+    return mean_shift_filter(lab, spatial_radius, color_radius, _SETTLED, _MAX_STEPS)
 
-    A border is a pixel side between two regions, whose labels are in `first` and `second`.
-    """
 
-    def __init__(self, modes: np.ndarray) -> None:
-        pixels = np.arange(modes[0].size).reshape(modes[0].shape)
-        self.labels = pixels.ravel()
-        self.first = np.concatenate([pixels[:-1].ravel(), pixels[:, :-1].ravel()])
-        self.second = np.concatenate([pixels[1:].ravel(), pixels[:, 1:].ravel()])
-        self.areas: np.ndarray = np.ones(pixels.size)
-        self.colors = modes.reshape(3, -1)
-
-    def gaps(self) -> np.ndarray:
-        """The squared difference in mean colour across each border."""
-        return np.square(self.colors.take(self.first, 1) - self.colors.take(self.second, 1)).sum(0)
-
-    def closest_borders(self, min_area: int) -> np.ndarray:
-        """The weakest border of each smaller region: just one, or a tie would bridge two others."""
-        sides, gaps = np.concatenate([self.first, self.second]), np.tile(self.gaps(), 2)
-        least = np.full(len(self.areas), np.inf)
-        np.minimum.at(least, sides, gaps)
-        weakest = np.flatnonzero((gaps == least[sides]) & (self.areas[sides] < min_area))
-        return weakest[np.unique(sides[weakest], return_index=True)[1]] % max(len(self.first), 1)
-
-    def join(self, borders: np.ndarray) -> None:
-        """Remove the borders that an index or a mask selects."""
-        from scipy.sparse import coo_array, csgraph
-
-        first, second, count = self.first[borders], self.second[borders], len(self.areas)
-        graph = coo_array((np.ones(len(first)), (first, second)), shape=(count, count))
-        renamed = csgraph.connected_components(graph, directed=False)[1].astype(np.intp)
-        totals = np.stack([np.bincount(renamed, self.areas * channel) for channel in self.colors])
-        self.areas = np.bincount(renamed, self.areas)
-        self.colors, self.labels = totals / self.areas, renamed[self.labels]
-        first, second = renamed[self.first], renamed[self.second]
-        self.first, self.second = first[first != second], second[first != second]
+def label_modes(
+    modes: Tensor, color_radius: float = COLOR_RADIUS, min_area: int = MIN_AREA
+) -> Tensor:
+    """Their int32 `(H, W)` regions, on the CPU."""
+    return join_modes(modes.cpu(), color_radius / 10, color_radius / 2, min_area)
