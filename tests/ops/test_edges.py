@@ -1,7 +1,7 @@
 import torch
 
 from tests.pictures import random
-from torchsal.ops.edges import apply_to_colors, fit_to_colors
+from torchsal.ops.edges import Tone, apply_to_colors, fit_to_colors
 from torchsal.ops.filters import Filter
 from torchsal.ops.resample import resize
 
@@ -13,4 +13,4 @@ def test_a_small_map_of_two_colours_is_enlarged_to_the_images_own_edge(backend):
     small = [resize(planes, (20, 20)) for planes in (mask, image)]
     fit = fit_to_colors(*small, Filter.gaussian(5, 1.0), 1e-3)
     assert (resize(small[0], (160, 200)) - mask).abs().max() > 0.4
-    assert (apply_to_colors(fit, image, 0.5, 1.0) - mask).abs().max() < 0.02
+    assert (apply_to_colors(fit, image, Tone(0, 0.5, 1, 0.5)) - mask).abs().max() < 0.02

@@ -12,8 +12,7 @@ from torchsal.detectors.features import Backbone
 from torchsal.detectors.figure import ON_COLOR, ON_FEATURES, find_figure
 from torchsal.detectors.regions import describe, with_features
 from torchsal.ops.color import rgb_to_lab
-from torchsal.ops.constants import constant
-from torchsal.ops.edges import apply_to_colors, fit_to_colors
+from torchsal.ops.edges import Tone, apply_to_colors, fit_to_colors
 from torchsal.ops.filters import Filter, separable_filter
 from torchsal.ops.frames import reframe
 from torchsal.ops.resample import resize
@@ -32,8 +31,7 @@ ROUNDS = 3  # of k-means
 
 EDGE_WINDOW = Filter.centered((0.25, 0.5, 0.25))  # in which the map is fitted to the colours
 EDGE_STEP = 0.05  # of the image's peak: a smaller step in colour is hardly an edge
-# Levels under CLEAR become 0. Those from SOLID to FULL keep their order, between OPAQUE and 1.
-CLEAR, SOLID, FULL, OPAQUE = 0.32, 0.6, 0.98, 0.96
+TONE = Tone(clear=0.32, solid=0.6, full=0.98, opaque=0.96)
 
 _DARKEST = 0.05  # no image is brightened further than one with this peak
 _FINE, _COARSE = Filter.centered((0.25, 0.5, 0.25)), Filter.gaussian(7, 1.25)
@@ -104,9 +102,7 @@ class ObjectSaliency(Detector):
     def _enlarge(self, scores: Tensor, working: Tensor, images: Tensor) -> Tensor:
         guide = resize(working, scores.shape[-2:])
         fit = fit_to_colors(scores, guide, EDGE_WINDOW, EDGE_STEP)
-        gain = OPAQUE / (SOLID - CLEAR)
-        offset = constant((0, 0, 0, -gain * CLEAR), fit).view(4, 1, 1)
-        return apply_to_colors(offset.add(fit, alpha=gain), images, OPAQUE, gain * (FULL - CLEAR))
+        return apply_to_colors(fit, images, TONE)
 
 
 def _peak(images: Tensor) -> Tensor:

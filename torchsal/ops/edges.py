@@ -8,6 +8,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from torchsal.kernels.edges import Tone
+from torchsal.ops.backward import Backward
+from torchsal.ops.constants import constant
 from torchsal.ops.dispatch import fused
 from torchsal.ops.filters import Filter, separable_filter
 from torchsal.ops.maps import to_floats
@@ -16,21 +19,37 @@ from torchsal.ops.maps import to_floats
 def fit_to_colors(maps: Tensor, images: Tensor, window: Filter, least_step: float) -> Tensor:
     """(B, 4, h/2, w/2): the slopes in R, G and B, and the offset, that give (B, 1, h, w) maps.
 
-    A step in colour under `least_step`, as a share of the image's peak, counts for little.
+    Both sides are even. A step in colour under `least_step`, as a share of the image's peak, counts
+    for little.
     """
     means = separable_filter(block_moments(maps, images), window, window, "symmetric")
     peak = means[:, 1:4].amax((1, 2, 3), keepdim=True)
-    return regress(means, (least_step * peak).square() + 1e-8)
+    return regress(means, constant([1e-8], peak).addcmul(peak, peak, value=least_step**2))
 
 
-@fused(cpu="edges:block_moments")
+@fused(
+    cpu="edges:block_moments",
+    cuda="edges:block_moments",
+    backward=Backward(
+        ("maps", "images"), cpu="edges:block_moments_backward", cuda="edges:block_moments_backward"
+    ),
+)
 def block_moments(maps: Tensor, images: Tensor) -> Tensor:
     """(B, 8, h/2, w/2): over each 2×2 pixels, the mean map, colour, product and squared colour."""
     moments = [maps, images, maps * images, images.square().sum(1, keepdim=True)]
     return F.avg_pool2d(torch.cat(moments, 1), 2)
 
 
-@fused(cpu="edges:regress")
+@fused(
+    cpu="edges:regress",
+    cuda="edges:regress",
+    backward=Backward(
+        ("means", "ridges"),
+        uses_result=True,
+        cpu="edges:regress_backward",
+        cuda="edges:regress_backward",
+    ),
+)
 def regress(means: Tensor, ridges: Tensor) -> Tensor:
     """Slopes and offset, from means of `block_moments` and a (B, 1, 1, 1) variance to add.
 
@@ -42,17 +61,24 @@ def regress(means: Tensor, ridges: Tensor) -> Tensor:
     return torch.cat([slopes, level - (slopes * color).sum(1, keepdim=True)], 1)
 
 
-@fused(cpu="edges:apply_to_colors")
-def apply_to_colors(fit: Tensor, images: Tensor, knee: float, top: float) -> Tensor:
-    """(B, 1, H, W) in [0, 1]: a `fit_to_colors`, enlarged, of (B, 3 or 1, H, W) images.
-
-    Values from `knee` to `top` are squeezed into those from `knee` to 1.
-    """
+@fused(
+    cpu="edges:apply_to_colors",
+    cuda="edges:apply_to_colors",
+    backward=Backward(
+        ("fit", "images"),
+        uses_result=True,
+        cpu="edges:apply_to_colors_backward",
+        cuda="edges:apply_to_colors_backward",
+    ),
+)
+def apply_to_colors(fit: Tensor, images: Tensor, tone: Tone) -> Tensor:
+    """(B, 1, H, W) in [0, 1]: a `fit_to_colors`, enlarged, of (B, 3 or 1, H, W) images."""
 
     def enlarged(channel: int) -> Tensor:
         return F.interpolate(fit[:, channel, None], images.shape[-2:], mode="bilinear")
 
-    total = enlarged(3)
+    knee, opaque, steep, slow = tone.curve
+    level = enlarged(3) - knee
     for channel, plane in enumerate(images.expand(-1, 3, -1, -1).split(1, 1)):
-        total = total.addcmul(enlarged(channel), to_floats(plane))
-    return torch.minimum(total, knee + (total - knee) * ((1 - knee) / (top - knee))).clamp(0, 1)
+        level = level.addcmul(enlarged(channel), to_floats(plane))
+    return (opaque + torch.minimum(steep * level, slow * level)).clamp(0, 1)

@@ -4,7 +4,7 @@ import triton
 import triton.language as tl
 from torch import Tensor
 
-from torchsal.kernels.cuda.trials import noise
+from torchsal.kernels.cuda.trials import after, noise
 from torchsal.kernels.superpixels import FALLOFFS, HOME_SHARE, by_sums
 
 _FALLOFFS, _HOME = tl.constexpr(FALLOFFS), tl.constexpr(HOME_SHARE)
@@ -238,14 +238,13 @@ def _trial(device: str) -> tuple[Tensor, Tensor]:
     return 9 * noise(device, 2, 3, 6, 6), noise(device, 2, 5, 2, 2)
 
 
-def _pool_backward_trial(device: str) -> tuple[Tensor, ...]:
-    results = pool(*_trial(device))
-    return *(noise(device, *x.shape) for x in results), *results, *_trial(device)
+def _paint_trial(device: str) -> tuple[Tensor, ...]:
+    return *_trial(device), noise(device, 2, 1, 2, 2)
 
 
 TRIALS = {
     pool: _trial,
-    paint: lambda device: (*_trial(device), noise(device, 2, 1, 2, 2)),
-    pool_backward: _pool_backward_trial,
-    paint_backward: lambda device: (noise(device, 2, 1, 6, 6), *TRIALS[paint](device)),
+    paint: _paint_trial,
+    pool_backward: after(pool, _trial),
+    paint_backward: lambda device: (noise(device, 2, 1, 6, 6), *_paint_trial(device)),
 }
