@@ -2,13 +2,20 @@
 
 import argparse
 import ctypes
+import importlib
+import io
 import platform
 import re
 import statistics
+import subprocess
+import sys
+import tarfile
 import time
 from collections.abc import Callable, Sequence
 from itertools import cycle, islice
 from pathlib import Path
+from types import ModuleType
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -53,6 +60,29 @@ def photographs(folder: Path, count: int, size: str, noise: float = 0) -> Tensor
     return batch
 
 
+def release(commit: str = "fd46cce") -> ModuleType:
+    """torchsal at a commit of this checkout, under another name, to be timed in this process."""
+    name = f"torchsal_{commit}"
+    root = Path(__file__).parents[1]
+    if not (folder := root / "build" / name).exists():
+        archive = subprocess.check_output(["git", "archive", f"{commit}:torchsal"], cwd=root)
+        tarfile.open(fileobj=io.BytesIO(archive)).extractall(folder, filter="data")
+        for file in folder.rglob("*.py*"):
+            file.write_text(file.read_text("utf-8").replace("torchsal", name), "utf-8")
+    sys.path.append(str(folder.parent))
+    return importlib.import_module(name)
+
+
+def onnx_session(model: Path | bytes) -> Any:
+    """An onnxruntime session on torch's number of threads, which do not spin between calls."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = torch.get_num_threads()
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    return onnxruntime.InferenceSession(model, options)
+
+
 def opencv_loop(images: Tensor, kind: str = "FineGrained") -> Call | None:
     """OpenCV's saliency of each image, from arrays in its own layout. Needs the `peers` extra."""
     try:
@@ -66,11 +96,7 @@ def opencv_loop(images: Tensor, kind: str = "FineGrained") -> Call | None:
 
 def u2netp(model: Path) -> Callable[[Tensor], Tensor]:
     """U2-Netp (Qin et al., 2020) in onnxruntime, on (B, 3, H, W) images, as rembg prepares them."""
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = torch.get_num_threads()
-    session = onnxruntime.InferenceSession(model, options)
+    session = onnx_session(model)
     mean, std = torch.tensor([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
 
     def saliency(image: Tensor) -> Tensor:

@@ -51,6 +51,7 @@ def test_list_gives_each_detector_a_line():
     lines = invoke("list").output.splitlines()
     assert [line.split()[0] for line in lines] == torchsal.list_detectors()
     assert "gradients" in lines[torchsal.list_detectors().index("mspca")]
+    assert ["onnx" in lines[torchsal.list_detectors().index(x)] for x in ("gaze", "hc")] == [1, 0]
 
 
 def test_demo_writes_maps_and_a_sheet_and_spares_a_users_sheet(tmp_path):

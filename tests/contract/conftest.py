@@ -1,6 +1,7 @@
 import pytest
 
 import torchsal
+from tests.pictures import photographs
 from torchsal.detectors.registry import DETECTORS
 
 
@@ -21,3 +22,8 @@ def no_download(request):
 @pytest.fixture
 def detector(name):
     return torchsal.create(name)
+
+
+@pytest.fixture
+def images(device):
+    return photographs(40, 48)[:2].to(device)

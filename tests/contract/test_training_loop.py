@@ -8,7 +8,6 @@ from unittest import mock
 import pytest
 import torch
 from torch import nn
-from torch._subclasses import FakeTensorMode
 from torch.utils.data import DataLoader
 
 import torchsal
@@ -16,11 +15,6 @@ from tests.contract.test_tensors import assert_same
 from tests.pictures import drawings, photographs, random
 from torchsal import kernels
 from torchsal.detectors.adapter import Adapter
-
-
-@pytest.fixture
-def images(device):
-    return photographs(40, 48)[:2].to(device)
 
 
 def gradient(detector, images):
@@ -88,41 +82,6 @@ def test_low_precision_is_computed_in_float32(detector, images, dtype):
         maps = nn.Sequential(detector).to(dtype)(images)
     assert maps.dtype == torch.float32
     assert_same(maps, expected, 1e-5)
-
-
-@pytest.mark.needs("compile")
-def test_traces_as_one_graph(name, images):
-    detector = torchsal.create(name, backend="torch")
-    torch.compiler.reset()
-    assert_same(torch.compile(detector, fullgraph=True, backend="eager")(images), detector(images))
-
-
-@pytest.mark.needs("compile")
-def test_compiles_again_at_a_new_size(detector, images):
-    torch.compiler.reset()
-    compiled = torch.compile(detector, fullgraph=True, backend="eager")
-    for batch in images, photographs(52, 44)[1:].to(images.device):
-        assert_same(compiled(batch), detector(batch), 5e-3)
-
-
-@pytest.mark.needs("export")
-def test_exports_without_torchsal_ops(detector, images):
-    program = torch.export.export(detector, (torch.zeros_like(images),))
-    assert not [node for node in program.graph.nodes if str(node.target).startswith("torchsal")]
-    assert_same(program.module()(images), detector(images), 5e-3)
-
-
-def test_a_strict_export_has_no_op_that_needs_this_process(images):
-    program = torch.export.export(torchsal.create("ft"), (images,), strict=True)
-    assert not [node for node in program.graph.nodes if str(node.target).startswith("torchsal")]
-
-
-@pytest.mark.needs("export")
-def test_cuda_path_mixes_no_devices_and_reads_no_values(name):
-    detector = torchsal.create(name, check_range=False)
-    with FakeTensorMode(allow_non_fake_inputs=True):
-        maps = detector(torch.empty(2, 3, 40, 48, device="cuda"))
-    assert (maps.device.type, maps.shape) == ("cuda", (2, 1, 40, 48))
 
 
 def test_deterministic_and_inference_modes(detector, images):

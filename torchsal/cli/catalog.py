@@ -4,7 +4,7 @@ import click
 
 from torchsal.cli.startup import import_torch
 
-_CAPABILITIES = ("compile", "export", "flat", "gradients")
+_CAPABILITIES = ("compile", "export", "flat", "gradients", "onnx")
 
 
 @click.command("list")
@@ -15,7 +15,8 @@ def list_command() -> None:
     compile    torch.compile, as one graph
     export     torch.export
     flat       zeros on a featureless image
-    gradients  backward through the map
+    gradients  backward through the map, and torch.func.grad
+    onnx       torch.onnx.export, with a dynamic batch
     """
     import_torch()
     from torchsal.detectors.registry import find, list_detectors

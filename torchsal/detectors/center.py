@@ -21,7 +21,7 @@ class Center(Detector):
         torch.Size([2, 1, 60, 80])
     """
 
-    capabilities = frozenset({"compile", "export"})
+    capabilities = frozenset({"compile", "export", "onnx"})
 
     def score(self, images: Tensor) -> Tensor:
         return centered_gaussian(images.shape[-2:], 0.25, images).expand_as(images[:, :1])

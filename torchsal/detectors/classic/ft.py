@@ -23,6 +23,8 @@ class FrequencyTuned(Detector):
         torch.Size([2, 1, 60, 80])
     """
 
+    capabilities = Detector.capabilities | {"onnx"}
+
     def score(self, images: Tensor) -> Tensor:
         lab = centered(rgb_to_lab(images))
         return smooth(lab, BINOMIAL).square().sum(1, keepdim=True)

@@ -20,7 +20,7 @@ LEAST_PIXELS = 2**12
 
 def gabor_filters() -> Tensor:
     """(8, 1, 27, 27): an even and an odd filter at each of 0, 45, 90 and 135 degrees."""
-    steps = torch.arange(-GABOR_RADIUS, GABOR_RADIUS + 1, dtype=torch.float64, device="cpu")
+    steps = torch.arange(-GABOR_RADIUS, GABOR_RADIUS + 1, dtype=torch.float32, device="cpu")
     angles = steps.new_tensor([0, 45, 90, 135]).deg2rad().view(4, 1, 1)
     along = steps * angles.cos() + steps[:, None] * angles.sin()
     across = steps[:, None] * angles.cos() - steps * angles.sin()

@@ -13,6 +13,7 @@ from torchsal.ops.maps import histograms, stretch
 _SIDE = 12
 _FEWEST_COLORS, _MOST_COLORS = 10, 256
 _DROPPED_SHARE = 0.05
+_UNIT = 2**24  # colours are summed as integers, which float32 would round
 
 
 class HistogramContrast(Detector):
@@ -39,12 +40,12 @@ class HistogramContrast(Detector):
         cells = (images * (_SIDE - 1e-4)).floor_()
         bins = mix_channels(cells, ((_SIDE**2, _SIDE, 1),)).flatten(2).long()
         counts = histograms(bins[:, 0], _SIDE**3)
-        sums = histograms(bins.expand(-1, 3, -1), _SIDE**3, images.flatten(2).double())
+        sums = histograms(bins.expand(-1, 3, -1), _SIDE**3, (images.flatten(2) * _UNIT).long())
 
         color_of_bin = _palette(counts)
         counts = histograms(color_of_bin, _MOST_COLORS, counts)
         sums = histograms(color_of_bin[:, None].expand(-1, 3, -1), _MOST_COLORS, sums)
-        colors = (sums / counts[:, None].clamp_min(1)).to(images.dtype)
+        colors = (sums // counts[:, None].clamp_min(1)).to(images.dtype) / _UNIT
         lab = rgb_to_lab(colors[..., None])
         table = _smoothed_contrast(lab, counts).gather(1, color_of_bin)
 

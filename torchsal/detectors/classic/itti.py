@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 from torchsal.detectors.base import Common, Detector
 from torchsal.detectors.classic import harel
-from torchsal.detectors.classic.steps import stretch_above
+from torchsal.detectors.classic.steps import stretch_above, widened
 from torchsal.ops.resample import fit, resize
 
 _LEAST_MAP_SIDE = 16
@@ -44,7 +44,7 @@ class IttiKoch(Detector):
         side = operator.index(max((longer + 4) // 8, min(longer, _LEAST_MAP_SIDE)))
         size = fit(images.shape[-2:], side)
         # Float64, because one local maximum more or less reweights a whole feature.
-        pyramid = harel.intensity_pyramid(images.double(), 6)
+        pyramid = harel.intensity_pyramid(widened(images), 6)
         levels = [self._features(level) for level in pyramid[2:]]
         fine, coarse = (
             self._promote(self._center_surround(center, surround, size))

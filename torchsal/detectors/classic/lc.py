@@ -26,7 +26,7 @@ class LuminanceContrast(Detector):
         torch.Size([2, 1, 60, 80])
     """
 
-    capabilities = Detector.capabilities - {"gradients"}
+    capabilities = Detector.capabilities - {"gradients"} | {"onnx"}
     # Every level is compared with every other.
     least_pixels = 2**13
 

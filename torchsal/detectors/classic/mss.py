@@ -25,6 +25,8 @@ class SymmetricSurround(Detector):
         torch.Size([2, 1, 60, 80])
     """
 
+    capabilities = Detector.capabilities | {"onnx"}
+
     def score(self, images: Tensor) -> Tensor:
         lab = centered(rgb_to_lab(images))
         surround = _surround_mean(_surround_mean(lab.mT).mT)

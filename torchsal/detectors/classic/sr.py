@@ -37,6 +37,7 @@ class SpectralResidual(Detector):
         torch.Size([2, 1, 60, 80])
     """
 
+    capabilities = Detector.capabilities | {"onnx"}
     cpu_chunk_pixels = 2**21
 
     def __init__(
@@ -63,11 +64,12 @@ class SpectralResidual(Detector):
 
     def _residual(self, grey: Tensor) -> Tensor:
         spectrum = torch.fft.fft2(grey)
-        log_amplitude = (_power(spectrum) + _LEAST_AMPLITUDE**2).log() / 2
-        trend = separable_filter(log_amplitude, _MEAN, _MEAN, "replicate")
+        log_power = (_power(spectrum) + _LEAST_AMPLITUDE**2).log()
+        trend = separable_filter(log_power, _MEAN, _MEAN, "replicate")
         # Dividing by the trend leaves exp(residual) with the original phase.
-        return _power(torch.fft.ifft2(spectrum * (-trend).exp()))
+        return _power(torch.fft.ifft2(spectrum * (-0.5 * trend).exp()))
 
 
 def _power(values: Tensor) -> Tensor:
-    return values.real.square() + values.imag.square()
+    parts = torch.view_as_real(values)
+    return torch.add(*(parts * parts).unbind(-1))

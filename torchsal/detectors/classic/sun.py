@@ -37,7 +37,7 @@ class NaturalStatistics(Detector):
     def __init__(self, **common: Unpack[Common]) -> None:
         super().__init__(**common)
         bank = load_bank("sun")
-        self._filters = bank["filters"].double() / bank["scales"].view(-1, 1, 1, 1)
+        self._filters = bank["filters"].float() / bank["scales"].view(-1, 1, 1, 1)
         self._shapes = bank["shapes"].view(-1, 1, 1)
 
     def score(self, images: Tensor) -> Tensor:

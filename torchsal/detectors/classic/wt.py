@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from torchsal.detectors.base import Common, Detector
-from torchsal.detectors.classic.steps import centered, fade_with, stretch_above
+from torchsal.detectors.classic.steps import centered, fade_with, stretch_above, widened
 from torchsal.ops.color import rgb_to_lab
 from torchsal.ops.constants import constant
 from torchsal.ops.distance import distance_transform
@@ -47,7 +47,7 @@ class WaveletSaliency(Detector):
 
     def score(self, images: Tensor) -> Tensor:
         # Float64, because one pixel more or less above the last threshold reshapes the whole map.
-        lab = rgb_to_lab(images.double())
+        lab = rgb_to_lab(widened(images))
         # A channel that spans less than one CIELab unit would be constant in the 8-bit original.
         lab = stretch_above(lab, 1.0)
         # On 0..255, with the squares divided by 10⁴.

@@ -11,6 +11,7 @@ from torchsal.kernels.cpu.runtime import array, inline, jit, parallel
 from torchsal.kernels.memory import new_floats
 
 Matrix = tuple[tuple[float, ...], ...]
+_TILE = 1024
 
 
 @inline
@@ -18,13 +19,22 @@ def _mix(weights: ndarray, row: int, red: float32, green: float32, blue: float32
     return weights[row, 0] * red + weights[row, 1] * green + weights[row, 2] * blue
 
 
+@inline
+def _tile(job: int, pixels: int) -> tuple[int, slice]:
+    """A job's image and pixels. Short loops over a tile keep more work in flight than one long."""
+    image, tile = divmod(job, -(-pixels // _TILE))
+    return image, slice(tile * _TILE, (tile + 1) * _TILE)
+
+
 @jit
 def _mix_channels(start: int, stop: int, images: ndarray, matrix: ndarray, out: ndarray) -> None:
-    for image in range(len(images)):
-        for channel in range(len(matrix)):
-            for at in range(np.uint64(start), np.uint64(stop)):
-                red, green, blue = images[image, 0, at], images[image, 1, at], images[image, 2, at]
-                out[image, channel, at] = _mix(matrix, channel, red, green, blue)
+    for job in range(start, stop):
+        image, part = _tile(job, images.shape[2])
+        red, green, blue = images[image, 0, part], images[image, 1, part], images[image, 2, part]
+        for k in range(len(matrix)):
+            results = out[image, k, part]
+            for at in range(len(results)):
+                results[at] = _mix(matrix, k, red[at], green[at], blue[at])
 
 
 @inline
@@ -41,30 +51,27 @@ def _compress(value: float32) -> float32:
     return value * root * root if value > float32(0.008856) else straight
 
 
+@inline
+def _linearize(image: ndarray, part: slice, out: ndarray) -> None:
+    for k in range(3):
+        values = image[k, part]
+        for at in range(len(values)):
+            out[k, at] = _linear(values[at])
+
+
 @jit
 def _lab(start: int, stop: int, images: ndarray, to_xyz: ndarray, out: ndarray) -> None:
-    # Three short loops over a tile keep more work in flight than one long chain a pixel.
-    tile = np.empty((3, 1024), float32)
-    for image in range(len(images)):
-        for first in range(start, stop, 1024):
-            last = min(first + 1024, stop)
-            for channel in range(3):
-                values = images[image, channel, first:last]
-                for at in range(last - first):
-                    tile[channel, at] = _linear(values[at])
-            x, y, z = (
-                out[image, 1, first:last],
-                out[image, 0, first:last],
-                out[image, 2, first:last],
-            )
-            for channel, values in enumerate((x, y, z)):
-                for at in range(last - first):
-                    values[at] = _compress(
-                        _mix(to_xyz, channel, tile[0, at], tile[1, at], tile[2, at])
-                    )
-            for at in range(last - first):
-                x[at], z[at] = float32(500) * (x[at] - y[at]), float32(200) * (y[at] - z[at])
-                y[at] = float32(116) * y[at] - float32(16)
+    linear = np.empty((3, _TILE), float32)
+    for job in range(start, stop):
+        image, part = _tile(job, images.shape[2])
+        _linearize(images[image], part, linear)
+        x, y, z = out[image, 1, part], out[image, 0, part], out[image, 2, part]
+        for k, values in enumerate((x, y, z)):
+            for at in range(len(values)):
+                values[at] = _compress(_mix(to_xyz, k, linear[0, at], linear[1, at], linear[2, at]))
+        for at in range(len(x)):
+            x[at], z[at] = float32(500) * (x[at] - y[at]), float32(200) * (y[at] - z[at])
+            y[at] = float32(116) * y[at] - float32(16)
 
 
 @inline
@@ -77,28 +84,24 @@ def _compress_slope(value: float32) -> float32:
 def _lab_backward(
     start: int, stop: int, grad: ndarray, images: ndarray, to_xyz: ndarray, out: ndarray
 ) -> None:
-    linear, slopes = np.empty((3, 1024), float32), np.empty((3, 1024), float32)
+    linear, slopes = np.empty((3, _TILE), float32), np.empty((3, _TILE), float32)
     to_compressed = np.array([[0, 500, 0], [116, -500, 200], [0, 0, -200]], float32)
-    for image in range(len(images)):
-        for first in range(start, stop, 1024):
-            part = slice(first, min(first + 1024, stop))
-            light, a, b = grad[image, 0, part], grad[image, 1, part], grad[image, 2, part]
-            for k in range(3):
-                values = images[image, k, part]
-                for at in range(len(values)):
-                    linear[k, at] = _linear(values[at])
-            for k in range(3):
-                for at in range(len(light)):
-                    value = _mix(to_xyz, k, linear[0, at], linear[1, at], linear[2, at])
-                    pull = _mix(to_compressed, k, light[at], a[at], b[at])
-                    slopes[k, at] = pull * _compress_slope(value)
-            for k in range(3):
-                values, results = images[image, k, part], out[image, k, part]
-                for at in range(len(values)):
-                    curved = float32(2.4) * linear[k, at] / (values[at] + float32(0.055))
-                    slope = curved if values[at] > float32(0.04045) else float32(1 / 12.92)
-                    pull = _mix(to_xyz.T, k, slopes[0, at], slopes[1, at], slopes[2, at])
-                    results[at] = slope * pull
+    for job in range(start, stop):
+        image, part = _tile(job, images.shape[2])
+        _linearize(images[image], part, linear)
+        light, a, b = grad[image, 0, part], grad[image, 1, part], grad[image, 2, part]
+        for k in range(3):
+            for at in range(len(light)):
+                value = _mix(to_xyz, k, linear[0, at], linear[1, at], linear[2, at])
+                pull = _mix(to_compressed, k, light[at], a[at], b[at])
+                slopes[k, at] = pull * _compress_slope(value)
+        for k in range(3):
+            values, results = images[image, k, part], out[image, k, part]
+            for at in range(len(values)):
+                curved = float32(2.4) * linear[k, at] / (values[at] + float32(0.055))
+                slope = curved if values[at] > float32(0.04045) else float32(1 / 12.92)
+                pull = _mix(to_xyz.T, k, slopes[0, at], slopes[1, at], slopes[2, at])
+                results[at] = slope * pull
 
 
 def _convert(kernel: Callable[..., None], matrix: Matrix, *inputs: Tensor) -> Tensor:
@@ -107,7 +110,13 @@ def _convert(kernel: Callable[..., None], matrix: Matrix, *inputs: Tensor) -> Te
         return NotImplemented
     out = new_floats(*batch, len(matrix), height, width)
     *flat, flat_out = (array(x).reshape(-1, x.shape[-3], height * width) for x in (*inputs, out))
-    parallel(kernel, height * width, *flat, np.array(matrix, float32), flat_out)
+    parallel(
+        kernel,
+        len(flat_out) * -(-height * width // _TILE),
+        *flat,
+        np.array(matrix, float32),
+        flat_out,
+    )
     return out
 
 
