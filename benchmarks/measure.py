@@ -66,7 +66,8 @@ def release(commit: str = "fd46cce") -> ModuleType:
     root = Path(__file__).parents[1]
     if not (folder := root / "build" / name).exists():
         archive = subprocess.check_output(["git", "archive", f"{commit}:torchsal"], cwd=root)
-        tarfile.open(fileobj=io.BytesIO(archive)).extractall(folder, filter="data")
+        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+            files.extractall(folder, filter="data")
         for file in folder.rglob("*.py*"):
             file.write_text(file.read_text("utf-8").replace("torchsal", name), "utf-8")
     sys.path.append(str(folder.parent))

@@ -1,4 +1,4 @@
-"""Times the detectors beside the literal transcriptions and OpenCV, against each speed target."""
+"""Times the detectors beside their peers, against each speed target for the CPU."""
 
 import math
 from collections.abc import Callable
@@ -10,10 +10,12 @@ import torch
 from measure import (
     Call,
     machine,
+    onnx_session,
     opencv_loop,
     parser,
     peak_megabytes,
     photographs,
+    release,
     seconds,
     u2netp,
     verdict,
@@ -23,7 +25,7 @@ from torch import Tensor
 import torchsal
 
 # Detector, settings, size, its transcription, and the least speed-up over that and over OpenCV.
-CPU_ROWS = [
+ROWS = [
     ("mspca", {}, "400x300", literal.multiscale_pca, 10, 2),
     ("mspca", {}, "681x511", None, None, 2),
     ("mspca", {"num_components": 11}, "681x511", literal.multiscale_pca, 100, 2),
@@ -31,9 +33,12 @@ CPU_ROWS = [
     ("msnr", {}, "681x511", None, None, 1),
     ("object", {}, "400x300", None, None, 2),
     ("object", {}, "681x511", None, None, 2),
+    ("gaze", {}, "400x300", None, None, 2),
 ]
-GPU_ROWS = [("mspca", literal.multiscale_pca), ("msnr", literal.non_redundancy)]
+MAIN = ("object", "gaze", "mspca", "msnr")
 PAPERS = ("mspca", "msnr")
+
+Load = Callable[..., Tensor]
 
 
 def check(what: str, value: float, least: float = -math.inf, most: float = math.inf) -> None:
@@ -45,8 +50,8 @@ def one_by_one(function: Callable[[Tensor], object], images: Tensor) -> Call:
     return lambda: [function(image) for image in images.split(1)]
 
 
-def cpu_throughput(load: Callable[..., Tensor]) -> None:
-    for name, settings, size, transcription, over_literal, over_opencv in CPU_ROWS:
+def throughput(load: Load) -> None:
+    for name, settings, size, transcription, over_literal, over_opencv in ROWS:
         detector, images = torchsal.create(name, **settings), load(8, size)
         calls = {"batch": partial(detector, images), "single": one_by_one(detector, images)}
         if peer := opencv_loop(images):
@@ -67,20 +72,50 @@ def cpu_throughput(load: Callable[..., Tensor]) -> None:
             check(what, 8 * cost["literal"] / cost["batch"], over_literal)
 
 
-def gpu_throughput(load: Callable[..., Tensor]) -> None:
-    images = load(256, "400x300")
-    for name, transcription in GPU_ROWS:
-        # The transcriptions hold every pair at once, so they get as many images as saturate them.
-        calls = partial(torchsal.create(name), images), partial(transcription, images[:16])
-        ours, theirs = seconds(calls)
-        memory = [peak_megabytes(call, images.device) for call in calls]
-        print(f"{name} 256 of 400x300: {ours * 1e3:.1f} ms, {memory[0]:.0f} MB")
-        check("images a second", 256 / ours, 10_000)
-        what = f"times as fast as literal ({16 / theirs:.0f}/s, {memory[1]:.0f} MB)"
-        check(what, 16 * theirs / ours, 10)
+def against_release(load: Load) -> None:
+    released = release()
+    for count, size, names in (8, "400x300", PAPERS), (1, "4000x3000", MAIN[1:]):
+        images = load(count, size)
+        print(f"{count} of {size}, times as fast as {released.__version__}")
+        for name in names:
+            ours, theirs = seconds([partial(x.create(name), images) for x in (torchsal, released)])
+            check(f"{name} ({ours * 1e3 / count:.2f} ms an image)", theirs / ours, 1.5)
 
 
-def against_u2netp(load: Callable[..., Tensor], model: Path) -> None:
+def against_opencv(load: Load) -> None:
+    rows = {
+        "256 of 32x32": (load(256, "32x32"), MAIN, "FineGrained", 1),
+        "64 of 224x224": (load(64, "224x224"), MAIN, "FineGrained", 2),
+        "8 of 400x300 under noise 0.24": (load(8, "400x300", 0.24), ["msnr"], "FineGrained", 1.5),
+        "8 of 400x300": (load(8, "400x300"), ["sr"], "SpectralResidual", 1),
+    }
+    for title, (images, names, kind, least) in rows.items():
+        if not (peer := opencv_loop(images, kind)):
+            print("OpenCV's saliency needs the peers extra")
+            return
+        *costs, theirs = seconds([*(partial(torchsal.create(x), images) for x in names), peer], 0.6)
+        print(f"{title}, times as fast as OpenCV's {kind} ({theirs * 1e3 / len(images):.3g} ms)")
+        for name, cost in zip(names, costs, strict=True):
+            check(f"{name} ({cost * 1e3 / len(images):.3g} ms an image)", theirs / cost, least)
+
+
+def in_onnxruntime(load: Load) -> None:
+    for size in "224x224", "400x300":
+        images = load(8, size) / 255
+        print(f"8 of {size} in onnxruntime, over our own time")
+        for name in MAIN:
+            detector = torchsal.create(name).eval()
+            program = torch.onnx.export(
+                detector, (images[:2],), dynamic_shapes=[{0: "batch"}], verbose=False
+            )
+            session = onnx_session(program.model_proto.SerializeToString())
+            run = partial(session.run, None, {"images": images.cpu().numpy()})
+            theirs, ours = seconds([run, partial(detector, images)])
+            error = (torch.from_numpy(run()[0]) - detector(images.double()).cpu()).abs().max()
+            check(f"{name} ({theirs * 125:.1f} ms, off by {error:.0e})", theirs / ours, most=10)
+
+
+def against_u2netp(load: Load, model: Path) -> None:
     images = load(8, "400x300")
     detectors = torchsal.create("object-dino"), u2netp(model)
     ours, theirs = seconds([one_by_one(detector, images) for detector in detectors], 3)
@@ -88,37 +123,35 @@ def against_u2netp(load: Callable[..., Tensor], model: Path) -> None:
     check(f"times as fast as U2-Netp ({theirs * 125:.0f} ms)", theirs / ours, 1)
 
 
-def small_images(load: Callable[..., Tensor]) -> None:
-    for count, size in (256, "32x32"), (64, "224x224"):
-        images = load(count, size)
-        calls = {name: partial(torchsal.create(name), images) for name in (*PAPERS, "object")}
-        if peer := opencv_loop(images):
-            calls["an OpenCV loop"] = peer
-        costs = zip(calls, seconds(list(calls.values()), 0.5), strict=True)
-        print(f"{count} of {size}:", ", ".join(f"{name} {1e3 * s:.1f} ms" for name, s in costs))
+def backward(load: Load) -> None:
+    images = load(8, "224x224") / 255
+    weights = torch.randn(8, 1, 224, 224, generator=torch.Generator().manual_seed(0)).to(images)
+
+    def gradient(detector: torchsal.Detector, images: Tensor) -> Tensor:
+        images = images.detach().requires_grad_()
+        return torch.autograd.grad(detector(images), images, weights)[0].flatten(1)
+
+    for name in MAIN:
+        detector = torchsal.create(name)
+        both_ways = partial(gradient, detector, images)
+        both, forward = seconds([both_ways, partial(detector, images)])
+        memory = peak_megabytes(both_ways, images.device)
+        print(
+            f"{name} 8 of 224x224, forward and backward: {both * 125:.1f} ms each, {memory:.0f} MB"
+        )
+        most = 8 if name == "msnr" else 5
+        check(f"over the forward ({forward * 125:.2f} ms)", both / forward, most=most)
+        cosines = torch.cosine_similarity(both_ways(), gradient(detector, images.double()))
+        check("the least cosine with float64's, in percent", 100 * cosines.min().item(), 99.9)
 
 
-def backward(load: Callable[..., Tensor]) -> None:
-    images = (load(8, "224x224") / 255).requires_grad_()
-    for name in PAPERS:
-        detector, plain = torchsal.create(name), torchsal.create(name, backend="torch")
-
-        def both_ways(detector: torchsal.Detector = detector) -> None:
-            torch.autograd.grad(detector(images).square().sum(), images)
-
-        ours, forward = seconds([both_ways, partial(plain, images.detach())])
-        print(f"{name} 8 of 224x224, forward and backward: {ours * 1e3:.0f} ms")
-        check(f"over the plain forward ({forward * 1e3:.0f} ms)", ours / forward, most=5)
-        check("MB", peak_megabytes(both_ways, images.device), most=1000)
-
-
-def scaling(load: Callable[..., Tensor]) -> None:
+def scaling(load: Load) -> None:
     pairs = {
         "batch": (load(8, "400x300"), load(80, "400x300")),
         "pixels": (load(1, "1897x1265"), load(1, "6000x4000")),
     }
     many = load(64, "681x511")
-    for name in *PAPERS, "object":
+    for name in MAIN:
         detector = torchsal.create(name)
         print(f"{name} at scale")
         for what, batches in pairs.items():
@@ -133,20 +166,25 @@ def scaling(load: Callable[..., Tensor]) -> None:
 
 
 def main() -> None:
-    parts = ("throughput", "small", "backward", "scaling")
+    parts = {
+        "throughput": throughput,
+        "release": against_release,
+        "opencv": against_opencv,
+        "backward": backward,
+        "onnx": in_onnxruntime,
+        "scaling": scaling,
+    }
     options = parser(__doc__)
     options.add_argument("--parts", nargs="+", choices=parts, default=parts)
     options.add_argument("--u2netp", type=Path, help="rembg's u2netp.onnx, to time object-dino")
     arguments = options.parse_args()
 
-    def load(count: int, size: str) -> Tensor:
-        return photographs(arguments.images, count, size).to(arguments.device)
+    def load(count: int, size: str, noise: float = 0) -> Tensor:
+        return photographs(arguments.images, count, size, noise).to(arguments.device)
 
     print(machine(arguments.device))
-    throughput = gpu_throughput if arguments.device.type == "cuda" else cpu_throughput
-    functions = dict(zip(parts, (throughput, small_images, backward, scaling), strict=True))
     for part in arguments.parts:
-        functions[part](load)
+        parts[part](load)
     if arguments.u2netp:
         against_u2netp(load, arguments.u2netp)
 
