@@ -38,7 +38,7 @@ def test_autograd_keeps_no_pair_matrix(name):
     ("name", "hot_ops"),
     [
         ("mspca", {"leading_components", "nearest_sum", "nearest_indices"}),
-        ("msnr", {"rarity", "rarity_gradients"}),
+        ("msnr", {"rarity", "rarity_gradient"}),
     ],
 )
 def test_compiled_training_keeps_the_kernels(name, hot_ops, device, monkeypatch):

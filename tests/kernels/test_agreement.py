@@ -59,11 +59,11 @@ def test_tuned_gradient_is_close_to_float64(name, device):
 
 
 def test_rarity_uses_every_sample_where_landmarks_would_not_do(device):
-    planes = random(1, 30, 30)
-    samples = planes.unfold(1, 3, 1).unfold(2, 3, 1).reshape(1, -1, 9)[:, :400]
-    actual = density.rarity(planes.to(device), samples.to(device), 0.4).cpu()
-    expected = BINDINGS[density.rarity].definition(planes, samples, 0.4)
-    torch.testing.assert_close(actual, expected, rtol=0, atol=1e-5)
+    planes, grad = random(2, 1, 1, 30, 30).to(device)
+    arguments = density.sample_positions(30, 30, 400, 0, device), 3, 0.4
+    for op, tensors in (density.rarity, [planes]), (density.rarity_gradient, [grad, planes]):
+        expected = op(*(x.double() for x in tensors), *arguments)
+        torch.testing.assert_close(op(*tensors, *arguments), expected.float(), rtol=0, atol=1e-5)
 
 
 def assert_within_tolerance(name, settings, images, device):

@@ -16,7 +16,7 @@ def doubles(*shape, seed=0):
         (pca.leading_components, [(2, 4, 7)], (3,)),
         (nearest.nearest_sum, [(2, 3, 4), (2, 6, 4)], (doubles(3, 2), doubles(6, 2), 4, 1)),
         (nearest.nearest_sum, [(2, 3, 4), (2, 6, 4)], (doubles(3, 2), doubles(6, 2), 4, 2)),
-        (density.rarity, [(2, 5, 6), (2, 4, 9)], (1.5,)),
+        (density.rarity, [(1, 2, 3, 4)], (torch.tensor([[0, 3], [1, 1], [1, 1]]), 3, 1.5)),
     ],
 )
 def test_hot_ops_have_right_gradients_and_fakes(op, shapes, rest):

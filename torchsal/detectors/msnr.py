@@ -1,6 +1,8 @@
 """Scharfenberger, Jain, Wong and Fieguth, "Image saliency detection via multi-scale statistical
 non-redundancy modeling"."""
 
+import functools
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Unpack, get_args
 
@@ -11,8 +13,8 @@ from torchsal.detectors import settings
 from torchsal.detectors.base import Common, Detector
 from torchsal.ops.bands import excess_sum
 from torchsal.ops.color import rgb_to_lab
-from torchsal.ops.density import non_redundancy, sample_positions
-from torchsal.ops.maps import extremes
+from torchsal.ops.density import rarity, sample_positions
+from torchsal.ops.dispatch import block_length, is_exporting
 from torchsal.ops.resample import resize
 from torchsal.ops.wavelets import MOST_LEVELS, Bands, filter_bank, wavelet_bands
 
@@ -84,23 +86,26 @@ class NonRedundancy(Detector):
     def score(self, images: Tensor) -> Tensor:
         count = self.levels * {"approximation": 1, "detail": 3, "all": 4}[self.bands]
         shares = [weight / sum(self.channel_weights) / count for weight in self.channel_weights]
-        weights = torch.cat([images.new_full((1, 1, 1), share) for share in shares])
-        total = torch.zeros_like(images[:, :1])
-        for scores in self.band_scores(images):
-            # Eq. 5 takes w·S of the stretched scores, so the stretch enters squared.
-            low, high = extremes(scores).split(1, -1)
-            gain = weights / (high - low).clamp_min(_LEAST_RANGE).square()
-            levels = torch.cat([low, scores.mean((-2, -1), keepdim=True), gain], -1)
-            total += excess_sum(scores, levels)
-        return total
+        weights = torch.cat([images.new_full((1,), share) for share in shares])
+        # Eq. 5.
+        terms = (excess_sum(scores, weights, _LEAST_RANGE) for scores in self.band_scores(images))
+        return functools.reduce(Tensor.add_, terms)
 
     def band_scores(self, images: Tensor) -> Iterator[Tensor]:
-        """Eqs. 1 to 4: S(i|q) of L, a and b in each sub-band, for (B, 3, H, W) RGB in [0, 1]."""
+        """Eqs. 1 to 4: S(i|q) of L, a and b in each sub-band, for (B, 3, H, W) RGB in [0, 1].
+
+        Several bands may come at once, as further channels.
+        """
         positions = self._positions(images)
-        for band in wavelet_bands(rgb_to_lab(images), self._bank, self.bands):
+        # Together, small bands save launches, and a graph has the steps of `rarity` only once.
+        size = images.shape[1:].numel() if is_exporting() else images.numel()
+        together = 1 if self.decimated else block_length(size, images)
+        bands = wavelet_bands(rgb_to_lab(images), self._bank, self.bands)
+        while group := list(itertools.islice(bands, together)):
+            planes = torch.cat(group, 1) if len(group) > 1 else group[0]
             if self.decimated:
-                positions = self._positions(band)
-            scores = non_redundancy(band, positions, self.window, self.sigma)
+                positions = self._positions(planes)
+            scores = rarity(planes, positions, self.window, float(self.sigma))
             yield resize(scores, images.shape[-2:])
 
     def _positions(self, band: Tensor) -> Tensor:

@@ -1,15 +1,24 @@
-"""Combining the scores of a sub-band's channels."""
+"""Combining the scores of sub-bands."""
 
 from torch import Tensor
 
+from torchsal.ops.backward import Backward
 from torchsal.ops.dispatch import fused
 
 
-@fused(cpu="bands:excess_sum", cuda="bands:excess_sum")
-def excess_sum(maps: Tensor, levels: Tensor) -> Tensor:
-    """Sum gain·(x - low)·max(x - mean, 0) over the channels of (B, C, H, W) maps.
+@fused(
+    Backward(["scores"], cpu="bands:excess_sum_backward", cuda="bands:excess_sum_backward"),
+    cpu="bands:excess_sum",
+    cuda="bands:excess_sum",
+)
+def excess_sum(scores: Tensor, weights: Tensor, least_range: float) -> Tensor:
+    """Sum weight·S·max(S - mean of S, 0) over the planes of (B, C, H, W) scores: (B, 1, H, W).
 
-    `levels` is (B, C, 1, 3): each channel's low, mean and gain.
+    S is the plane stretched to [0, 1], as though it spanned at least `least_range`. The `weights`
+    repeat along the channels.
     """
-    low, mean, gain = levels.split(1, -1)
-    return (gain * (maps - low) * (maps - mean).relu()).sum(1, keepdim=True)
+    low, high = scores.amin((2, 3), keepdim=True), scores.amax((2, 3), keepdim=True)
+    weights = weights.repeat(scores.shape[1] // weights.shape[0])[:, None, None]
+    gain = weights / (high - low).clamp_min(least_range).square()
+    excess = (scores - scores.mean((2, 3), keepdim=True)).relu()
+    return (gain * (scores - low) * excess).sum(1, keepdim=True)

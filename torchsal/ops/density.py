@@ -1,114 +1,108 @@
 """How unlike a set of sampled neighbourhoods each pixel's own neighbourhood is."""
 
-import math
 from collections.abc import Iterator
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from torchsal.ops.dispatch import block_length, fused, opaque
+from torchsal.ops.dispatch import block_length, fused, is_exporting, opaque
 from torchsal.ops.filters import mirror
+from torchsal.ops.linalg import product
 from torchsal.ops.patches import grid_positions
 
-
-def _window(samples: Tensor) -> int:
-    return math.isqrt(samples.shape[-1])
-
-
-def _fake(planes: Tensor, samples: Tensor, sigma: float) -> Tensor:
-    margin = _window(samples) - 1
-    return planes.new_empty(planes.shape[0], planes.shape[1] - margin, planes.shape[2] - margin)
+# Under this, in CIELab units, |x|² + |s|² - 2x·s cancels beyond what float32 holds.
+_NARROW_SIGMA = 5
 
 
-def _groups(planes: Tensor, *others: Tensor) -> "zip[tuple[Tensor, ...]]":
-    """As many planes at a time as fill a block with their pairs of pixel and sample."""
-    length = block_length(planes.shape[1] * planes.shape[2] * others[0].shape[1], planes)
-    return zip(*(tensor.split(length) for tensor in (planes, *others)), strict=True)
+def _groups(planes: Tensor, positions: Tensor, window: int) -> tuple[Tensor, ...]:
+    """(N, 1, H, W) planes, as many at a time as fill a block with their pairs."""
+    planes = planes.flatten(0, 1)[:, None]
+    pairs = planes.shape[2] * planes.shape[3] * max(positions.shape[0], window**2)
+    return (planes,) if is_exporting() else planes.split(block_length(pairs, planes))
 
 
-def _lift(planes: Tensor, samples: Tensor, sigma: float) -> tuple[Tensor, Tensor]:
-    """Rows (x, 1, |x|²) and (2s, -|s|², -1), whose products are -|x - s|², in units of sigma.
-
-    Float64 survives the cancellation, and no TF32 switch applies to it.
-    """
-    window = _window(samples)
-    x = F.unfold(planes[:, None], window).mT.double() / sigma
-    s = samples.double() / sigma
-    x_norms, s_norms = x.square().sum(-1, keepdim=True), s.square().sum(-1, keepdim=True)
-    return (
-        torch.cat([x, torch.ones_like(x_norms), x_norms], -1),
-        torch.cat([2 * s, -s_norms, -torch.ones_like(s_norms)], -1),
-    )
+def _windows(planes: Tensor, places: Tensor, window: int, sigma: float) -> tuple[Tensor, Tensor]:
+    """The (N, H·W, w²) windows and the (N, n, w²) samples, about the first, in units of sigma."""
+    centers = planes.flatten(2)[..., places[:1], None]
+    padded = mirror((planes - centers.detach()) / sigma, window // 2)
+    windows = padded.unfold(2, window, 1).unfold(3, window, 1).flatten(4).flatten(1, 3)
+    return windows, windows[:, places]
 
 
-def _likelihoods(pixels: Tensor, samples: Tensor) -> Iterator[Tensor]:
-    """exp(-|x - s|²) for one block of lifted pixels after another."""
-    for block in pixels.split(block_length(samples.shape[0] * samples.shape[1], pixels), 1):
-        yield (block @ samples.mT).exp_()
+def _exponents(windows: Tensor, samples: Tensor, sigma: float) -> Iterator[Tensor]:
+    """-|x - s|² of every pair, for one block of windows after another."""
+    planes = 1 if is_exporting() else samples.shape[0]
+    length = block_length(planes * samples.shape[1], windows)
+    if sigma < _NARROW_SIGMA and windows.dtype != torch.float64:
+        for block in windows.split(max(1, length // samples.shape[2]), 1):
+            yield -(block[:, :, None] - samples[:, None]).square().sum(-1)
+        return
+    lifted = torch.cat([windows, _with_ones(windows.square().sum(-1, keepdim=True))], -1)
+    others = F.pad(2 * samples, (0, 1), value=-1), -samples.square().sum(-1, keepdim=True)
+    columns = torch.cat(others, -1).mT
+    for block in lifted.split(length, 1):
+        yield product(block, columns)
 
 
-def _backward(
-    grad: Tensor, result: Tensor, planes: Tensor, samples: Tensor, sigma: float
-) -> list[Tensor]:
-    return list(rarity_gradients(grad, planes, samples, sigma))
+def _with_ones(rows: Tensor) -> Tensor:
+    return F.pad(rows, (0, 1), value=1)
 
 
-@fused(cpu="density:rarity_gradients", cuda="density:rarity_gradients")
-def rarity_gradients(
-    grad: Tensor, planes: Tensor, samples: Tensor, sigma: float
-) -> tuple[Tensor, Tensor]:
-    """Of the planes and the samples, given that of `rarity` and its arguments."""
-    count, taps = samples.shape[1:]
-    to_planes, to_samples = [], []
-    for plane_group, sample_group, grad_group in _groups(planes, samples, grad):
-        x, s = _lift(plane_group, sample_group, sigma)
-        weights = grad_group.flatten(1)[..., None].double() * (2 / count / sigma)
-        # The constant columns of the lifted rows yield the plain sums of the likelihoods.
+def _places(positions: Tensor, planes: Tensor) -> Tensor:
+    return positions[:, 0] * planes.shape[-1] + positions[:, 1]
+
+
+@fused(cpu="density:rarity_gradient", cuda="density:rarity_gradient")
+def rarity_gradient(
+    grad: Tensor, planes: Tensor, positions: Tensor, window: int, sigma: float
+) -> Tensor:
+    """Of the planes, given that of `rarity` and its arguments. It keeps no matrix of pairs."""
+    places, parts = _places(positions, planes), []
+    groups = (_groups(x, positions, window) for x in (planes, grad * (2 / len(places) / sigma)))
+    for group, weights in zip(*groups, strict=True):
+        x, s = map(_with_ones, _windows(group, places, window, sigma))
+        weights = weights.reshape(len(group), -1, 1)
         weighted, over_samples, over_pixels, done = weights * x, [], torch.zeros_like(s), 0
-        for block in _likelihoods(x, s):
-            over_samples.append(block @ s)
-            over_pixels.baddbmm_(block.mT, weighted[:, done : done + block.shape[1]])
+        for block in map(Tensor.exp_, _exponents(x[..., :-1], s[..., :-1], sigma)):
+            over_samples.append(product(block, s))
+            over_pixels += product(block.mT, weighted[:, done : done + block.shape[1]])
             done += block.shape[1]
-        sums = torch.cat(over_samples, 1)
-        to_windows = -weights * (x[..., :taps] * sums[..., -1:] + sums[..., :taps] / 2)
-        to_planes.append(F.fold(to_windows.mT.to(grad.dtype), planes.shape[1:], _window(samples)))
-        to_samples.append(
-            s[..., :taps] / 2 * over_pixels[..., taps, None] - over_pixels[..., :taps]
+        sums = weights * torch.cat(over_samples, 1)
+        slopes = (x * sums[..., -1:] - sums).index_add_(
+            1, places, s * over_pixels[..., -1:] - over_pixels
         )
-    return torch.cat(to_planes)[:, 0], torch.cat(to_samples).to(grad.dtype)
+        parts.append(_fold(slopes[..., :-1], planes.shape[2], planes.shape[3], window))
+    return torch.cat(parts).view(planes.shape)
+
+
+def _fold(windows: Tensor, height: int, width: int, window: int) -> Tensor:
+    """Add each value of (N, H·W, w²) windows to the pixel from which it came."""
+    pixels = torch.arange(height * width, device=windows.device).view(1, 1, height, width)
+    sources = mirror(pixels, window // 2)
+    padded = F.fold(windows.mT, sources.shape[2:], window).flatten(1)
+    return padded.new_zeros(len(padded), height * width).index_add_(1, sources.flatten(), padded)
 
 
 @opaque(
-    fake=_fake,
-    backward=_backward,
-    gradients=("planes", "samples"),
+    fake=lambda planes, *_: planes.new_empty(planes.shape),
+    backward=lambda grad, result, *arguments: [rarity_gradient(grad, *arguments)],
+    gradients=("planes",),
     cpu="density:rarity",
     cuda="density:rarity",
+    export="density:rarity",
 )
-def rarity(planes: Tensor, samples: Tensor, sigma: float) -> Tensor:
-    """One minus the Gaussian density of each w×w window of (N, H, W) planes: (N, H-w+1, W-w+1).
+def rarity(planes: Tensor, positions: Tensor, window: int, sigma: float) -> Tensor:
+    """One minus the Gaussian density of the window around each pixel of (B, C, H, W) planes.
 
-    The density of a window x is the mean of exp(-|x - s|² / sigma²) over its plane's samples s,
-    which are (N, n, w²).
+    The density of a window x is the mean of exp(-|x - s|² / sigma²) over its plane's samples s: the
+    windows around `positions`, which are (n, 2) rows and columns. The borders are mirrored.
     """
-    parts = []
-    for plane_group, sample_group in _groups(planes, samples):
-        x, s = _lift(plane_group, sample_group, sigma)
-        densities = [block.mean(-1) for block in _likelihoods(x, s)]
-        parts.append((1 - torch.cat(densities, 1)).to(planes.dtype))
-    return torch.cat(parts).unflatten(1, (planes.shape[1] - _window(samples) + 1, -1))
-
-
-def non_redundancy(planes: Tensor, positions: Tensor, window: int, sigma: float) -> Tensor:
-    """The rarity of every pixel of (B, C, H, W) planes, channel by channel, with mirrored borders.
-
-    The samples are the windows around `positions`, which are (n, 2) rows and columns.
-    """
-    padded = mirror(planes, window // 2).flatten(0, 1)
-    cells = positions[:, None] + grid_positions(window, window, positions)
-    samples = padded[:, cells[..., 0], cells[..., 1]]
-    return rarity(padded, samples, float(sigma)).view(planes.shape)
+    places, parts = _places(positions, planes), []
+    for group in _groups(planes, positions, window):
+        blocks = _exponents(*_windows(group, places, window, sigma), sigma)
+        parts.append(-torch.cat([block.expm1_().mean(-1) for block in blocks], 1))
+    return torch.cat(parts).view(planes.shape)
 
 
 def sample_positions(

@@ -18,10 +18,19 @@ def _patches(image, size):
 
 
 def _windows(image, window, count, sigma):
-    planes = color.rgb_to_lab(image)
-    windows = planes.unfold(1, window, 1).unfold(2, window, 1).flatten(1, 2).flatten(2)
-    chosen = (random(count) * windows.shape[1]).long()
-    return planes, windows[:, chosen], sigma
+    positions = (random(count, 2) * torch.tensor(image.shape[1:])).long()
+    return color.rgb_to_lab(image)[None], positions, window, sigma
+
+
+def _with_grad(planes, *others):
+    return random(*planes.shape, seed=2) - 0.3, planes, *others
+
+
+def _scores(height, width):
+    """With ties at both ends of one plane, and another that spans too little."""
+    scores = random(2, 6, height, width)
+    scores[0, 1], scores[1, 2] = scores[0, 1].clamp(0.1, 0.8), scores[1, 2] / 20
+    return scores, random(3), 0.1
 
 
 def _pairs(queries, candidates, width, count, norm, levels=None):
@@ -37,7 +46,8 @@ def _small():
 
 CASES = {
     "patches": (patches.centered_patches, lambda: (random(2, 3, 31, 47), 7), 1e-5),
-    "excess": (bands.excess_sum, lambda: (random(2, 3, 33, 35), random(2, 3, 1, 3)), 1e-6),
+    "excess": (bands.excess_sum, lambda: _scores(33, 35), 1e-5),
+    "excess-tiny": (bands.excess_sum, lambda: _scores(2, 3), 1e-5),
     "pca-tall": (pca.leading_components, lambda: _patches(photograph("chelsea", 60, 70), 3), 1e-3),
     "pca-wide": (pca.leading_components, lambda: _patches(photograph("coffee", 60, 70), 11), 1e-3),
     "pca-noise": (pca.leading_components, lambda: (random(2, 45, 30) - 0.5, 5), 1e-3),
@@ -55,11 +65,14 @@ CASES = {
     "nearest-alone": (nearest.nearest_sum, lambda: _pairs(1, 1, 1, 1, 1), 0),
     "indices": (nearest.nearest_indices, lambda: _pairs(9, 301, 11, 101, 1), 0),
     "indices-all": (nearest.nearest_indices, lambda: _pairs(5, 13, 3, 13, 2), 0),
-    "rarity-gradients": (
-        density.rarity_gradients,
-        lambda: (random(3, 19, 28) - 0.5, *_windows(_small(), 3, 7, 40.0)),
-        1e-5,
-    ),
+    **{
+        f"rarity-gradient-{sigma}": (
+            density.rarity_gradient,
+            lambda sigma=sigma, count=count: _with_grad(*_windows(_small(), 3, count, sigma)),
+            tolerance,
+        )
+        for count, sigma, tolerance in ((40, 90.0, 5e-3), (7, 10.0, 1e-3))
+    },
     "rarity": (density.rarity, lambda: _windows(_small(), 3, 40, 90.0), 3e-3),
     "rarity-noisy": (density.rarity, lambda: _windows(noisy(_small())[:, :9], 3, 40, 90.0), 3e-3),
     "rarity-faint": (density.rarity, lambda: _windows(0.9 + _small() / 250, 3, 40, 90.0), 3e-3),
@@ -67,4 +80,11 @@ CASES = {
     "rarity-pixels": (density.rarity, lambda: _windows(_small(), 1, 33, 30.0), 3e-3),
 }
 
-CPU_CASES = {}
+CPU_CASES = {
+    "rarity-one-row": (density.rarity, lambda: _windows(_small()[:, :1], 3, 9, 90.0), 3e-3),
+    "rarity-gradient-one-column": (
+        density.rarity_gradient,
+        lambda: _with_grad(*_windows(_small()[..., :1], 3, 9, 90.0)),
+        5e-3,
+    ),
+}

@@ -7,7 +7,7 @@ from torch import Tensor
 from torchsal.detectors import settings
 from torchsal.detectors.base import Common, Detector
 from torchsal.ops.color import rgb_to_lab
-from torchsal.ops.density import non_redundancy, sample_positions
+from torchsal.ops.density import rarity, sample_positions
 
 _WINDOW = 3
 
@@ -44,5 +44,4 @@ class SingleScaleNonRedundancy(Detector):
         lab = rgb_to_lab(images)
         height, width = images.shape[-2:]
         positions = sample_positions(height, width, self.num_samples, self.seed, images.device)
-        scores = non_redundancy(lab, positions, _WINDOW, self.sigma)
-        return scores.mean(1, keepdim=True)
+        return rarity(lab, positions, _WINDOW, float(self.sigma)).mean(1, keepdim=True)

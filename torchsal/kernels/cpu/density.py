@@ -1,108 +1,190 @@
-"""Gaussian rarity from a few weighted landmarks that stand for all the samples."""
+"""Gaussian rarity from a few landmarks, whose kernels interpolate those of all the samples."""
 
 import math
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy import float32, ndarray, uint64
+from numpy import float32, ndarray
 from torch import Tensor
-from torch.nn import functional as F
 
-from torchsal.kernels.cpu.elementary import one_minus_exp2
+from torchsal.kernels.cpu.vectors import (
+    WIDTH,
+    Lanes,
+    as_exponent,
+    load,
+    load_first,
+    ordinals,
+    scratch,
+    spread,
+    store,
+    store_first,
+    where,
+    whole,
+)
 from torchsal.kernels.cpu.runtime import inline, jit, parallel
 from torchsal.kernels.tolerances import KERNEL_NOISE, LANDMARK_ERROR, LARGEST_WINDOW, MOST_LANDMARKS
 
-# Where each value of a window lies from its first. As a tuple, its loops are unrolled.
-Offsets = tuple[uint64, ...]
+# The row and column of each value of a window. As a tuple, its loops are unrolled.
+Taps = tuple[tuple[int, int], ...]
+
+_STRIP = 16  # rows
+_ROUNDING = 1.5 * 2**23 + 127  # adding it leaves a whole number, biased, in a float's last bits
+
+
+class Frame(NamedTuple):
+    """Where each row and column of a mirrored plane comes from, and the unit of its values."""
+
+    rows: ndarray
+    columns: ndarray
+    scale: float32  # makes the kernel 2^-|x - s|²
 
 
 @inline
-def _unlikeness(
-    values: ndarray, at: int, offsets: Offsets, sample: ndarray, scale: float32
-) -> float32:
-    """One minus the kernel between `sample` and the window that starts at `values[at]`."""
-    distance = float32(0)
-    for tap in range(len(offsets)):
-        difference = values[uint64(at) + offsets[tap]] - sample[tap]
+def _unlikeness(values: ndarray, y: int, x: int, taps: Taps, samples: ndarray, j: int) -> Lanes:
+    """One minus the kernel between sample j and the windows from (y, x) on, however small."""
+    distance = spread(0)
+    for tap in range(len(taps)):
+        difference = load(values, (y + taps[tap][0], x + taps[tap][1])) - samples[tap, np.uint64(j)]
         distance += difference * difference
-    return one_minus_exp2(distance * scale)
+    distance = min(distance, 30)
+    rounded = _ROUNDING - distance
+    f = (_ROUNDING - rounded) - distance
+    series = (((1.3381e-3 * f + 9.6713e-3) * f + 5.55036e-2) * f + 0.24022223) * f + 0.69314718
+    power = as_exponent(rounded)
+    return (1 - power) - (power * f) * series
+
+
+@inline
+def _fill(plane: ndarray, frame: Frame, top: int, count: int, strip: ndarray) -> None:
+    """`count` rows of the mirrored plane."""
+    width = plane.shape[1]
+    margin = (len(frame.columns) - width) // 2
+    for y in range(count):
+        row = frame.rows[top + y]
+        for x in range(0, width, WIDTH):
+            store(strip, (y, margin + x), load_first(plane, (row, x), width - x) * frame.scale)
+        for edge in range(2 * margin):
+            x = edge if edge < margin else edge + width
+            strip[y, x] = plane[row, frame.columns[x]] * frame.scale
+
+
+@inline
+def _sample_rarities(samples: ndarray, count: int, taps: Taps, sums: ndarray, out: ndarray) -> None:
+    """Over every pair of samples once, as the kernel is symmetric."""
+    for i in range(0, count, WIDTH):
+        total, real = spread(0), where(ordinals() < count - i, 1, 0)
+        for j in range(min(i + WIDTH, count)):
+            unlikeness = _unlikeness(samples, 0, i, taps, samples, j)
+            total += unlikeness
+            store(sums, (j, 0), load(sums, (j, 0)) + unlikeness * real if j < i else spread(0))
+        store(out, i, total)
+    for j in range(count):
+        out[j] = (out[j] + sum(load(sums, (j, 0)))) / float32(count)
 
 
 @inline
 def _factorize(
-    samples: ndarray,
-    by_tap: ndarray,
-    offsets: Offsets,
-    scale: float32,
-    factor: ndarray,
-    pivots: ndarray,
+    samples: ndarray, count: int, taps: Taps, work: ndarray, factor: ndarray, pivots: ndarray
 ) -> int:
     """A partial Cholesky factor of the samples' kernel matrix. Returns its rank; 0 if too high.
 
-    Each pivot is the sample that explains most of the density that is still unexplained.
+    Each pivot is the sample that explains most of the density that is still unexplained. The first
+    is eliminated in terms of unlikeness, or float32 would lose the kernel of a faint plane.
     """
-    count = len(samples)
-    errors, variances, gains = np.empty(count), np.ones(count), np.empty(count)
+    rarities, errors, variances, apart = work[0], work[1], work[2], work[3]
+    pivot, high = 0, float32(0)
     for j in range(count):
-        total = float32(0)
-        for i in range(count):
-            total += _unlikeness(by_tap, i, offsets, samples[j], scale)
-        errors[j] = 1 - total / count
-    low, high = 1.0, 0.0
-    for density in errors:
-        low, high = min(low, density), max(high, density)
-    noise = KERNEL_NOISE * (1 - low) + 1e-13
+        pivot, high = j if rarities[j] < rarities[pivot] else pivot, max(high, rarities[j])
+    low, noise = rarities[pivot], KERNEL_NOISE * high + 1e-13
     for rank in range(len(factor)):
-        pivot = unexplained = 0
-        for i in range(count):
-            gains[i] = errors[i] * errors[i] / (abs(variances[i]) + noise)
-            unexplained += abs(errors[i]) > LANDMARK_ERROR * (high - low) + noise
-        if not unexplained:
-            return rank
-        for i in range(count):
-            if gains[i] > gains[pivot]:
-                pivot = i
-        if variances[pivot] < 0.1 * noise:
+        pivots[rank], variance = pivot, variances[pivot] if rank else float32(1)
+        if not variance >= 0.1 * noise:
             break
-        pivots[rank], column = pivot, factor[rank]
-        for i in range(count):
-            column[i] = 1.0 - _unlikeness(by_tap, i, offsets, samples[pivot], scale)
-        for earlier in range(rank):
-            overlap = factor[earlier, pivot]
-            for i in range(count):
-                column[i] -= overlap * factor[earlier, i]
-        length = np.sqrt(variances[pivot])
-        explained = errors[pivot] / length
-        for i in range(count):
-            column[i] /= length
-            variances[i] -= column[i] * column[i]
-            errors[i] -= column[i] * explained
+        inverse, pivot_apart = 1 / np.sqrt(variance), apart[pivot]
+        explained = errors[pivot] * inverse
+        worst = best = choice = spread(0)
+        for i in range(0, count, WIDTH):
+            u, place = _unlikeness(samples, 0, i, taps, samples, pivot), ordinals() + i
+            if rank:
+                column = load(apart, i) * (1 - pivot_apart) + (pivot_apart - u)
+                for earlier in range(1, rank):
+                    column -= factor[earlier, np.uint64(pivot)] * load(factor, (earlier, i))
+                column *= inverse
+                error = load(errors, i) - column * explained
+                left = load(variances, i) - column * column
+            else:
+                store(apart, i, u)
+                column, error, left = 1 - u, u * (1 - low) + (low - load(rarities, i)), u * (2 - u)
+            error = where(place < count, error, 0)
+            store(factor, (rank, i), where(place < count, column, 0))
+            store(errors, i, error)
+            store(variances, i, left)
+            gain = error * error / (abs(left) + noise)
+            worst, choice = max(abs(error), worst), where(gain > best, place, choice)
+            best = max(gain, best)
+        if max(worst) <= LANDMARK_ERROR * (high - low) + noise:
+            return rank + 1
+        pivot = int(max(where(best == max(best), choice, 0)))
     return 0
 
 
 @jit
-def _weigh(
-    start: int,
-    stop: int,
+def _fit(
+    plane: ndarray,
+    frame: Frame,
+    positions: ndarray,
+    taps: Taps,
+    by_tap: Taps,
     samples: ndarray,
-    by_tap: ndarray,
-    offsets: Offsets,
-    scale: float32,
-    weights: ndarray,
-) -> None:
-    """Weights for the landmarks whose density equals that of all the samples at each landmark."""
-    count = samples.shape[1]
-    factor, pivots = np.empty((MOST_LANDMARKS, count)), np.empty(MOST_LANDMARKS, np.int64)
-    solution = np.empty(MOST_LANDMARKS)
-    for plane in range(start, stop):
-        rank = _factorize(samples[plane], by_tap[plane], offsets, scale, factor, pivots)
-        weights[plane] = 0 if rank else 1 / count
-        for j in range(rank - 1, -1, -1):
-            target = 0.0
-            for i in range(count):
-                target += factor[j, i] / count
+    landmarks: ndarray,
+) -> tuple[ndarray, ndarray]:
+    """Fill in the (taps, n) samples, and which of them are landmarks.
+
+    Returns the (landmarks, n) shares in which those stand for each sample, or no rows if all the
+    samples have to serve; and the work rows of `_factorize`.
+    """
+    count = len(positions)
+    for j in range(samples.shape[1]):
+        y, x = positions[min(j, count - 1), 0], positions[min(j, count - 1), 1]
+        for tap in range(len(taps)):
+            row = frame.rows[np.uint64(y + taps[tap][0])]
+            samples[tap, j] = plane[row, frame.columns[np.uint64(x + taps[tap][1])]] * frame.scale
+    work, shares = scratch(4, count), scratch(MOST_LANDMARKS, count)
+    _sample_rarities(samples, count, by_tap, scratch(count, WIDTH), work[0])
+    rank = _factorize(samples, count, by_tap, work, shares, landmarks)
+    overlaps = work[1]
+    for j in range(rank - 1, -1, -1):
+        for later in range(j, rank):
+            overlaps[later] = shares[j, landmarks[later]]
+        for i in range(0, count, WIDTH):
+            share = load(shares, (j, i))
             for later in range(j + 1, rank):
-                target -= factor[j, pivots[later]] * solution[later]
-            weights[plane, pivots[j]] = solution[j] = target / factor[j, pivots[j]]
+                share -= overlaps[later] * load(shares, (later, i))
+            store(shares, (j, i), share * (1 / overlaps[j]))
+    for j in range(0 if rank else count):
+        landmarks[j] = j
+    return shares[:rank], work
+
+
+@inline
+def _blend(shares: ndarray, samples: ndarray, count: int, out: ndarray) -> None:
+    """For each landmark, the mean over the samples of its share times each of their rows."""
+    for j in range(len(shares) or count):
+        for row in range(len(samples)):
+            total = spread(0)
+            for i in range(0, count if len(shares) else 0, WIDTH):
+                total += load(shares, (j, i)) * load(samples, (row, i))
+            out[row, j] = (sum(total) if len(shares) else samples[row, j]) / float32(count)
+
+
+@inline
+def _workspace(frame: Frame, positions: ndarray, taps: Taps) -> tuple[ndarray, ndarray, ndarray]:
+    """For a strip of a plane; its samples, over a row of ones; and its landmarks."""
+    strip = scratch(_STRIP + taps[-1][0], whole(len(frame.columns)) + WIDTH)
+    samples = scratch(len(taps) + 1, len(positions))
+    strip[:], samples[-1] = 0, 1
+    return strip, samples, np.empty(max(len(positions), MOST_LANDMARKS), np.int64)
 
 
 @jit
@@ -110,102 +192,161 @@ def _rarity(
     start: int,
     stop: int,
     planes: ndarray,
-    offsets: Offsets,
-    samples: ndarray,
-    weights: ndarray,
-    scale: float32,
+    frame: Frame,
+    positions: ndarray,
+    taps: Taps,
+    by_tap: Taps,
     out: ndarray,
 ) -> None:
-    # Rows run on into each other, margins included, so that the inner loop is long.
-    width = planes.shape[2]
-    rows = max(1, 2048 // width)
-    totals, sample = np.empty(rows * width, float32), np.empty(len(offsets), float32)
-    for plane in range(len(planes)):
-        rest = 1.0
-        for j in range(weights.shape[1]):
-            rest -= weights[plane, j]
-        for top in range(start, stop, rows):
-            height = min(rows, stop - top)
-            pixels = planes[plane].reshape(-1)[top * width :]
-            totals[:] = rest
-            for j in range(weights.shape[1]):
-                weight = float32(weights[plane, j])
-                if weight:
-                    for tap in range(len(offsets)):
-                        sample[tap] = samples[plane, j, tap]
-                    for i in range((height - 1) * width + out.shape[2]):
-                        totals[i] += weight * _unlikeness(pixels, i, offsets, sample, scale)
-            for y in range(height):
-                for x in range(out.shape[2]):
-                    out[plane, top + y, x] = totals[uint64(y * width + x)]
+    (height, width), count = planes.shape[1:], len(positions)
+    strip, samples, landmarks = _workspace(frame, positions, taps)
+    weights = scratch(1, count)
+    for index in range(start // height, (stop - 1) // height + 1):
+        plane = planes[index]
+        shares, work = _fit(plane, frame, positions, taps, by_tap, samples, landmarks)
+        _blend(shares, samples[-1:], count, weights)
+        # What the weights' sum lacks of 1 follows from the first landmark's own rarity.
+        rank, rest = len(shares) or count, work[0, landmarks[0]] if len(shares) else float32(0)
+        for j in range(len(shares)):
+            rest -= weights[0, j] * work[3, landmarks[j]]
+        bottom = min(stop - index * height, height)
+        for top in range(max(start - index * height, 0), bottom, _STRIP):
+            rows = min(_STRIP, bottom - top)
+            _fill(plane, frame, top, rows + taps[-1][0], strip)
+            for y in range(rows):
+                for x in range(0, width, WIDTH):
+                    total = spread(rest)
+                    for j in range(rank):
+                        unlikeness = _unlikeness(strip, y, x, taps, samples, landmarks[j])
+                        total += weights[0, j] * unlikeness
+                    store_first(out, (index, top + y, x), total, width - x)
+
+
+@inline
+def _drain(strip: ndarray, frame: Frame, top: int, count: int, plane: ndarray) -> None:
+    """The transpose of `_fill`, which adds to the plane."""
+    width = plane.shape[1]
+    margin = (len(frame.columns) - width) // 2
+    for y in range(count):
+        row = frame.rows[top + y]
+        for edge in range(2 * margin):
+            x = edge if edge < margin else edge + width
+            strip[y, margin + np.int64(frame.columns[x])] += strip[y, x]
+        for x in range(0, width, WIDTH):
+            values = load(strip, (y, margin + x)) * frame.scale
+            store_first(plane, (row, x), load_first(plane, (row, x), width - x) + values, width - x)
 
 
 @jit
-def _rarity_gradients(
+def _rarity_gradient(
     start: int,
     stop: int,
     grad: ndarray,
     planes: ndarray,
-    offsets: Offsets,
-    samples: ndarray,
-    scale: float32,
-    to_planes: ndarray,
-    to_samples: ndarray,
+    frame: Frame,
+    positions: ndarray,
+    taps: Taps,
+    by_tap: Taps,
+    out: ndarray,
 ) -> None:
-    """Over every sample, since landmarks fit the density but not its slope at each sample."""
-    pulls, sample = np.empty(1024, float32), np.empty(len(offsets), float32)
-    windows = planes.shape[1] - int(offsets[-1])
-    for plane in range(start, stop):
-        for first in range(0, windows, len(pulls)):
-            length = min(len(pulls), windows - first)
-            pixels, weights = planes[plane, first:], grad[plane, first:]
-            for j in range(samples.shape[1]):
-                for tap in range(len(offsets)):
-                    sample[tap] = samples[plane, j, tap]
-                for i in range(length):
-                    likeness = float32(1) - _unlikeness(pixels, i, offsets, sample, scale)
-                    pulls[i] = weights[i] * likeness
-                for tap in range(len(offsets)):
-                    at = first + int(offsets[tap])
-                    values, slopes, total = planes[plane, at:], to_planes[plane, at:], float32(0)
-                    for i in range(length):
-                        slope = pulls[i] * (values[i] - sample[tap])
-                        slopes[i] += slope
-                        total += slope
-                    to_samples[plane, j, tap] -= total
+    """A pair's slope is k·(x - s). Only k is interpolated, which is far better than its slope."""
+    (height, width), count, size = planes.shape[1:], len(positions), len(taps)
+    strip, samples, landmarks = _workspace(frame, positions, taps)
+    slopes, targets = scratch(*strip.shape), scratch(*samples.shape)
+    for index in range(start, stop):
+        plane, to_plane = planes[index], out[index]
+        shares, _ = _fit(plane, frame, positions, taps, by_tap, samples, landmarks)
+        rank = len(shares) or count
+        _blend(shares, samples, count, targets)
+        # Of each landmark: its pull on the pixels at hand, and the pulls' sums with each tap.
+        pulls, moments = scratch(rank, WIDTH), scratch(rank, (size + 1) * WIDTH)
+        moments[:], to_plane[:] = 0, 0
+        for top in range(0, height, _STRIP):
+            rows = min(_STRIP, height - top)
+            _fill(plane, frame, top, rows + taps[-1][0], strip)
+            slopes[:] = 0
+            for y in range(rows):
+                for x in range(0, width, WIDTH):
+                    weight = load_first(grad, (index, top + y, x), width - x) * (2 * math.log(2))
+                    total = spread(0)
+                    for j in range(rank):
+                        unlikeness = _unlikeness(strip, y, x, taps, samples, landmarks[j])
+                        pull = weight - weight * unlikeness
+                        total += pull * targets[size, j]
+                        store(pulls, (j, 0), pull)
+                        _add(moments, j, size * WIDTH, pull)
+                    for tap in range(size):
+                        values = load(strip, (y + taps[tap][0], x + taps[tap][1]))
+                        slope = total * values
+                        for j in range(rank):
+                            pull = load(pulls, (j, 0))
+                            slope -= pull * targets[tap, j]
+                            _add(moments, j, tap * WIDTH, pull * values)
+                        _add(slopes, y + taps[tap][0], x + taps[tap][1], slope)
+            _drain(slopes, frame, top, rows + taps[-1][0], to_plane)
+        _pull_samples(moments, shares, samples, frame, positions, taps, to_plane)
 
 
-def _window_offsets(window: int, width: int) -> Offsets:
-    return tuple(uint64(y * width + x) for y in range(window) for x in range(window))
+@inline
+def _add(array: ndarray, row: int, column: int, lanes: Lanes) -> None:
+    store(array, (row, column), load(array, (row, column)) + lanes)
 
 
-def _exponent_scale(sigma: float) -> float32:
-    return float32(math.log2(math.e) / sigma**2)
+@inline
+def _pull_samples(
+    moments: ndarray,
+    shares: ndarray,
+    samples: ndarray,
+    frame: Frame,
+    positions: ndarray,
+    taps: Taps,
+    to_plane: ndarray,
+) -> None:
+    """Share the landmarks' moments out to the samples, and add their gradients where they lie."""
+    count, sums = len(positions), scratch(*samples.shape)
+    sums[:] = 0
+    for row in range(len(sums)):
+        for j in range(len(moments)):
+            moment = sum(load(moments, (j, row * WIDTH))) * frame.scale / float32(count)
+            if not len(shares):
+                sums[row, j] = moment
+            for i in range(0, count if len(shares) else 0, WIDTH):
+                _add(sums, row, i, moment * load(shares, (j, i)))
+    for j in range(count):
+        for tap in range(len(taps)):
+            y, x = positions[j, 0] + taps[tap][0], positions[j, 1] + taps[tap][1]
+            slope = samples[tap, j] * sums[-1, j] - sums[tap, j]
+            to_plane[frame.rows[y], frame.columns[x]] += slope
 
 
-def rarity(planes: Tensor, samples: Tensor, sigma: float) -> Tensor:
-    (batch, height, width), (count, taps) = planes.shape, samples.shape[1:]
-    window, scale = math.isqrt(taps), _exponent_scale(sigma)
+@lru_cache(256)
+def _frame(height: int, width: int, window: int, sigma: float) -> Frame:
+    sides = (np.pad(np.arange(n, dtype=np.uint64), window // 2, "reflect") for n in (height, width))
+    return Frame(next(sides), next(sides), float32(math.sqrt(math.log2(math.e)) / sigma))
+
+
+def _arguments(planes: Tensor, positions: Tensor, window: int, sigma: float) -> tuple[Any, ...]:
+    taps = tuple(divmod(tap, window) for tap in range(window**2))
+    by_tap = tuple((tap, 0) for tap in range(window**2))
+    frame = _frame(*planes.shape[-2:], window, sigma)
+    return planes.flatten(0, 1), frame, positions, taps, by_tap
+
+
+def rarity(planes: Tensor, positions: Tensor, window: int, sigma: float) -> Tensor:
     if window > LARGEST_WINDOW:
         return NotImplemented
-    weights = np.empty((batch, count))
-    by_tap = samples.mT.flatten(1), tuple(uint64(tap * count) for tap in range(taps))
-    parallel(_weigh, batch, samples, *by_tap, scale, weights)
-    out = planes.new_empty(batch, height - window + 1, width - window + 1)
-    offsets = _window_offsets(window, width)
-    parallel(_rarity, out.shape[1], planes, offsets, samples, weights, scale, out)
+    out = planes.new_empty(planes.shape)
+    arguments = _arguments(planes, positions, window, sigma)
+    parallel(_rarity, planes.shape[:3].numel(), *arguments, out.flatten(0, 1))
     return out
 
 
-def rarity_gradients(
-    grad: Tensor, planes: Tensor, samples: Tensor, sigma: float
-) -> tuple[Tensor, Tensor]:
-    window = math.isqrt(samples.shape[2])
+def rarity_gradient(
+    grad: Tensor, planes: Tensor, positions: Tensor, window: int, sigma: float
+) -> Tensor:
     if window > LARGEST_WINDOW:
         return NotImplemented
-    grad = F.pad(grad * (2 / samples.shape[1] / sigma**2), (0, window - 1))
-    to_planes, to_samples = planes.new_zeros(planes.shape), samples.new_zeros(samples.shape)
-    inputs = grad.flatten(1), planes.flatten(1), _window_offsets(window, planes.shape[2]), samples
-    outputs = to_planes.flatten(1), to_samples
-    parallel(_rarity_gradients, len(planes), *inputs, _exponent_scale(sigma), *outputs)
-    return to_planes, to_samples
+    out = planes.new_empty(planes.shape)
+    arguments = grad.flatten(0, 1), *_arguments(planes, positions, window, sigma)
+    parallel(_rarity_gradient, planes.shape[:2].numel(), *arguments, out.flatten(0, 1))
+    return out
