@@ -14,7 +14,7 @@ from torchsal.detectors.regions import describe, with_features
 from torchsal.ops.color import rgb_to_lab
 from torchsal.ops.edges import Tone, apply_to_colors, fit_to_colors
 from torchsal.ops.filters import Filter, separable_filter
-from torchsal.ops.frames import reframe
+from torchsal.ops.frames import put_back, reframe
 from torchsal.ops.resample import resize
 from torchsal.ops.superpixels import paint, pool, seeds
 
@@ -71,33 +71,33 @@ class ObjectSaliency(Detector):
         side, grid = FEATURE_SCALE if self.features else _scale(images.shape[-2:])
         edge_side = _edge_side(images.shape[-2:], side)
         square = resize(images, (edge_side, edge_side))
-        if (boxes := backdrops.picture_boxes(resize(square, (side, side)))) is not None:
+        if (boxes := backdrops.framed_pictures(resize(square, (side, side)))) is not None:
             square = reframe(square, boxes)
             images = reframe(images, boxes) if self.features else square
-        gain = 1 / _peak(square)
+        peak = _peak(square)
 
         def lab_and_smooth(side: int) -> tuple[Tensor, Tensor]:
-            lab = rgb_to_lab(gain * resize(square, (side, side)))
+            lab = rgb_to_lab(resize(square, (side, side)) / peak)
             return lab, separable_filter(lab, _FINE, _FINE, "reflect")
 
         lab, smooth = lab_and_smooth(side)
-        detail = (lab - smooth).abs()
-        centers, areas = superpixels(lab, detail, grid)
+        centers, areas = superpixels(lab, smooth, grid)
         regions, recipe = describe(centers, areas), ON_COLOR
         if self.features:
-            features = self.features((gain * images).clamp(max=1))
+            features = self.features((images / peak).clamp(max=1))
             regions, recipe = with_features(regions, *features), ON_FEATURES
         figure = find_figure(regions, recipe).view_as(areas)
 
         fine, fine_smooth = (lab, smooth) if edge_side == side else lab_and_smooth(edge_side)
         maps = paint(fine_smooth, centers, figure)
-        maps = backdrops.with_scattered_things(maps, lab, smooth, detail)
+        if side > SCALES[0].side:  # That has no room for a dozen things.
+            maps = backdrops.with_scattered_things(maps, lab, smooth)
         if plain := backdrops.plain_ground(fine):
             is_plain, subject = plain
             if self.features:  # They choose among the things on that ground.
                 subject = subject * backdrops.touching(subject, maps, grid)
             maps = torch.where(is_plain, subject, maps)
-        return maps if boxes is None else backdrops.put_back(maps, boxes)
+        return maps if boxes is None else put_back(maps, boxes)
 
     def _enlarge(self, scores: Tensor, working: Tensor, images: Tensor) -> Tensor:
         guide = resize(working, scores.shape[-2:])
@@ -110,10 +110,10 @@ def _peak(images: Tensor) -> Tensor:
     return resize(images, (48, 48)).amax((1, 2, 3), keepdim=True).clamp(min=_DARKEST)
 
 
-def superpixels(lab: Tensor, detail: Tensor, grid: int) -> tuple[Tensor, Tensor]:
+def superpixels(lab: Tensor, smooth: Tensor, grid: int) -> tuple[Tensor, Tensor]:
     """The superpixels' (B, 9, G, G) offsets, colours and detail, and their (B, 1, G, G) areas."""
     half = (lab.shape[-1] // 2,) * 2
-    color, fine = (resize(planes, half) for planes in (lab, detail))
+    color, fine = (resize(planes, half) for planes in (lab, (lab - smooth).abs()))
     lightness = color[:, :1]
     coarse = lightness - separable_filter(lightness, _COARSE, _COARSE, "reflect")
     centers = seeds(color, grid)

@@ -120,7 +120,7 @@ def _paint(
     y, x = at // SIDE, at % SIDE
     pixels = _read(planes, y, x, 3, GRID, CELL)
     shares, indices = _softmax(pixels, centers, y // CELL, x // CELL, GRID)
-    painted = _HOME * tl.load(values + indices[4])
+    painted = tl.load(values + indices[4]) * _HOME
     for k in tl.static_range(9):
         painted += shares[k] * tl.load(values + indices[k])
     tl.store(out + image * SIDE * SIDE + at, painted)
@@ -175,7 +175,7 @@ def _reverse(
         part, real = parts + k * (depth + 1) * COUNT + indices[k], (indices[k] != own) | (k == 4)
         for axis in tl.static_range(5):
             step = pixels[axis] - _center(centers, indices[k], axis, GRID)
-            tl.store(part + axis * COUNT, _FALLOFFS[axis] * tl.sum(pulls[k] * step), real)
+            tl.store(part + axis * COUNT, tl.sum(pulls[k] * step) * _FALLOFFS[axis], real)
         if weights is not None:
             given = tl.where(inside, (shares[k] + _HOME * (k == 4)) * factors[0], 0.0)
             tl.store(part + depth * COUNT, tl.sum(given), real)
@@ -185,7 +185,7 @@ def _reverse(
         for k in tl.static_range(9):
             if channel < 3:
                 step = _center(centers, indices[k], 2 + channel, GRID) - pixels[2 + channel]
-                slope += _FALLOFFS[2] * pulls[k] * step
+                slope += pulls[k] * step * _FALLOFFS[2]
             if weights is None:
                 value = tl.load(values + (3 + channel) * COUNT + indices[k])
                 slope += (shares[k] + _HOME * (k == 4)) * value
