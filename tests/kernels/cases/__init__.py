@@ -43,7 +43,9 @@ def check(name, device, kernels_of=None):
         exact = [x.double() if _is_float(x) else x for x in arguments]
         expected = _several(BINDINGS[op].definition(*exact))
     arguments = [x.to(device) if torch.is_tensor(x) else x for x in arguments]
-    with mock.patch.object(kernels, "load", load):
+    # An op with no CPU kernel would never ask for the one that is interpreted.
+    borrowed = {device: BINDINGS[op].kernels[kind]} if kernels_of else {}
+    with mock.patch.object(kernels, "load", load), mock.patch.dict(BINDINGS[op].kernels, borrowed):
         actual = _several(op(*arguments))
     if op is pca.leading_components:
         actual = [
