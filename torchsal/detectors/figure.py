@@ -6,14 +6,14 @@ import torch
 from torch import Tensor
 
 from torchsal.ops.constants import constant
-from torchsal.ops.graph import diffuse, diffusion_matrix, likeness, link
+from torchsal.ops.graph import diffusion_matrix, likeness, link
 from torchsal.ops.hypotheses import (
     Guess,
     Merits,
     centered,
-    cut,
     first_evidence,
     guided_evidence,
+    settle,
     spread_prior,
     vote,
 )
@@ -126,16 +126,12 @@ def find_figure(regions: Regions, recipe: Recipe) -> Tensor:
         prior = prior + recipe.attention * centered(attention, areas)
 
     links, leaks = link(positions, surface, areas, recipe.least_link, _WINDOW), recipe.leak * areas
-    inverse = diffusion_matrix(links.detach(), leaks.detach())
+    graph = links, leaks, diffusion_matrix(links.detach(), leaks.detach())
+    cut = areas, thresholds, recipe.rise, STEEPNESS
 
-    def settle(evidence: Tensor) -> Tensor:
-        """Spread evidence along surfaces, and cut it."""
-        levels = diffuse(evidence, links, leaks, inverse)
-        return cut(levels, areas, thresholds, recipe.rise, STEEPNESS)
-
-    figures = settle(first_evidence(*layout, prior, guesses, recipe.corners))
-    biased_prior = prior + recipe.bias
+    figures = settle(first_evidence(*layout, prior, guesses, recipe.corners), *graph, *cut)
+    biased = prior + recipe.bias
     for _ in range(PASSES):
-        figures = settle(guided_evidence(*layout, biased_prior, figures, recipe.drift))
+        figures = settle(guided_evidence(*layout, biased, figures, recipe.drift), *graph, *cut)
     evidence = guided_evidence(*layout, torch.zeros_like(prior), figures, 0.0)
     return vote(figures, evidence, links, positions, areas, prior, merits, STEEPNESS / 2, DISSENT)

@@ -8,7 +8,7 @@ from torchsal.ops.dispatch import fused
 from torchsal.ops.linalg import product, whitener
 
 
-@fused(cpu="descriptors:descriptors")
+@fused(cpu="descriptors:descriptors", cuda="descriptors:descriptors")
 def descriptors(
     centers: Tensor, weights: Tensor, least_detail: float, whitening: float, power: float
 ) -> tuple[Tensor, Tensor, Tensor]:

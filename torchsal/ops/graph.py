@@ -24,11 +24,28 @@ def _likeness_backward(grad: Tensor, result: Tensor, points: Tensor) -> list[Ten
     return [2 * (sums[:, :-1] - points * sums[:, -1:])]
 
 
-@fused(Backward(["points"], _likeness_backward, uses_result=True), cpu="graph:likeness")
+@fused(
+    Backward(["points"], _likeness_backward, uses_result=True),
+    cpu="graph:likeness",
+    cuda="graph:likeness",
+)
 def likeness(points: Tensor) -> Tensor:
     """(B, N, N): exp(-squared distance) between each two of (B, D, N) centred points."""
     norms = points.square().sum(1, keepdim=True)
     return (product(2 * points.mT, points) - (norms + norms.mT)).exp()
+
+
+def _weighted_sums_backward(grad: Tensor, weights: Tensor, matrices: Tensor) -> list[Tensor]:
+    return [weighted_sums(grad, matrices), product(weights.mT, grad)]
+
+
+@fused(
+    Backward(["weights", "matrices"], _weighted_sums_backward, cpu="graph:weighted_sums_backward"),
+    cpu="graph:weighted_sums",
+)
+def weighted_sums(weights: Tensor, matrices: Tensor) -> Tensor:
+    """(B, K, N): each of (B, K, N) weights times a symmetric (B, N, N) matrix."""
+    return product(weights, matrices)
 
 
 def neighbors(values: Tensor, window: int) -> Tensor:
@@ -87,8 +104,14 @@ def _link_backward(
 
 
 @fused(
-    Backward(["positions", "surface", "areas"], _link_backward, uses_result=True),
+    Backward(
+        ["positions", "surface", "areas"],
+        _link_backward,
+        uses_result=True,
+        cpu="graph:link_backward",
+    ),
     cpu="graph:link",
+    cuda="graph:link",
 )
 def link(positions: Tensor, surface: Tensor, areas: Tensor, least: float, window: int) -> Tensor:
     """How strongly each node holds on to those in its window.
@@ -117,7 +140,7 @@ def severed(links: Tensor, figures: Tensor) -> Tensor:
     return (held * (1 - figures)).sum(2, keepdim=True)
 
 
-@fused(cpu="graph:diffusion_matrix")
+@fused(cpu="graph:diffusion_matrix", cuda="graph:diffusion_matrix")
 def diffusion_matrix(links: Tensor, leaks: Tensor) -> Tensor:
     """(B, N, N): the inverse of the graph's Laplacian plus the positive (B, 1, N) `leaks`."""
     identity = torch.eye(links.shape[2], dtype=links.dtype, device=links.device)
@@ -138,7 +161,12 @@ def _diffuse_backward(
 
 
 @fused(
-    Backward(["targets", "links", "leaks"], _diffuse_backward, uses_result=True),
+    Backward(
+        ["targets", "links", "leaks"],
+        _diffuse_backward,
+        uses_result=True,
+        cpu="graph:diffuse_backward",
+    ),
     cpu="graph:diffuse",
 )
 def diffuse(targets: Tensor, links: Tensor, leaks: Tensor, inverse: Tensor) -> Tensor:

@@ -12,8 +12,7 @@ from torch import Tensor
 
 from torchsal.kernels.figure import BORDER, LEAST_DENSITY, TINY
 from torchsal.ops.dispatch import fused
-from torchsal.ops.graph import severed
-from torchsal.ops.linalg import product
+from torchsal.ops.graph import diffuse, severed, weighted_sums
 from torchsal.ops.maps import stretch
 
 
@@ -40,13 +39,13 @@ class Merits(NamedTuple):
     prior: float  # its regions' mean prior
 
 
-@fused(cpu="hypotheses:spread_prior")
+@fused(cpu="hypotheses:spread_prior", cuda="hypotheses:spread_prior")
 def spread_prior(
     alike: Tensor, positions: Tensor, areas: Tensor, tallness: float, breadth: float
 ) -> Tensor:
     """A prior with mean 0, from how far each region's material spreads down and across."""
     powers = torch.cat([torch.ones_like(areas), positions, positions.square()], 1)
-    total, firsts, seconds = product(areas * powers, alike).split([1, 2, 2], 1)
+    total, firsts, seconds = weighted_sums(areas * powers, alike).split([1, 2, 2], 1)
     tall, broad = (seconds / total - (firsts / total).square() + 3 * TINY).log().split(1, 1)
     return centered(tallness * tall + breadth * broad, areas)
 
@@ -56,7 +55,7 @@ def centered(values: Tensor, areas: Tensor) -> Tensor:
     return values - _mean(areas * values)
 
 
-@fused(cpu="hypotheses:first_evidence")
+@fused(cpu="hypotheses:first_evidence", cuda="hypotheses:first_evidence")
 def first_evidence(
     alike: Tensor, positions: Tensor, areas: Tensor, prior: Tensor, guesses: Tensor, corners: float
 ) -> Tensor:
@@ -69,7 +68,7 @@ def first_evidence(
     return central * _posterior(alike, _unit(areas * central), ground, prior)
 
 
-@fused(cpu="hypotheses:guided_evidence")
+@fused(cpu="hypotheses:guided_evidence", cuda="hypotheses:guided_evidence")
 def guided_evidence(
     alike: Tensor, positions: Tensor, areas: Tensor, prior: Tensor, figures: Tensor, drift: float
 ) -> Tensor:
@@ -83,16 +82,25 @@ def guided_evidence(
     return _posterior(alike, sample, areas - sample, prior)
 
 
-@fused(cpu="hypotheses:cut")
-def cut(levels: Tensor, areas: Tensor, thresholds: Tensor, rise: float, steepness: float) -> Tensor:
-    """Figures: each of (B, K, N) levels, stretched to [0, 1] and cut with a sigmoid at its one of
+@fused(cpu="hypotheses:settle", cuda="hypotheses:settle")
+def settle(
+    evidence: Tensor,
+    links: Tensor,
+    leaks: Tensor,
+    inverse: Tensor,
+    areas: Tensor,
+    thresholds: Tensor,
+    rise: float,
+    steepness: float,
+) -> Tensor:
+    """Figures: the evidence, `diffuse`d and stretched, and then cut by a sigmoid at its one of the
     (K,) `thresholds` plus `rise` times its mean."""
-    levels = stretch(levels[:, :, None]).squeeze(2)
+    levels = stretch(diffuse(evidence, links, leaks, inverse)[:, :, None]).squeeze(2)
     middles = thresholds[:, None].add(_mean(areas * levels), alpha=rise)
     return torch.sigmoid(steepness * (levels - middles))
 
 
-@fused(cpu="hypotheses:vote")
+@fused(cpu="hypotheses:vote", cuda="hypotheses:vote")
 def vote(
     figures: Tensor,
     evidence: Tensor,
@@ -136,7 +144,9 @@ def vote(
 
 def _posterior(alike: Tensor, figure: Tensor, ground: Tensor, prior: Tensor) -> Tensor:
     """How surely each region is figure, by its density in two weighted samples of the regions."""
-    part, rest = (product(torch.cat([figure, ground], 1), alike) + LEAST_DENSITY).log().chunk(2, 1)
+    part, rest = (
+        (weighted_sums(torch.cat([figure, ground], 1), alike) + LEAST_DENSITY).log().chunk(2, 1)
+    )
     return (part - rest + prior).sigmoid()
 
 

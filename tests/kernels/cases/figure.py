@@ -51,8 +51,9 @@ def _prior(grid):
     return 4 * random(2, 1, grid**2, seed=6) - 2
 
 
-def _levels(grid, contrast):
-    return 2 + contrast * _figures(grid, 3), _areas(grid), random(3), 0.4, 25.0
+def _settling(grid, strength):
+    evidence, *system = _diffusion(grid, 3)
+    return strength * evidence, *system, _areas(grid), 0.2 + 0.3 * random(3), 0.4, 25.0
 
 
 def _ballot(grid, count):
@@ -62,19 +63,14 @@ def _ballot(grid, count):
     return _figures(grid, count), _figures(grid, count, seed=7), *regions, merits, 12.5, 0.35
 
 
-CASES = {}
-
-CPU_CASES = {
+CASES = {
     "descriptors": (descriptors.descriptors, lambda: _centers(7, 20), 1e-5),
     "descriptors-faint": (descriptors.descriptors, lambda: _centers(3, 0.01), 1e-5),
     "likeness": (graph.likeness, lambda: (3 * random(2, 7, 75) - 1.5,), 1e-5),
     "link": (graph.link, lambda: _nodes(7, 5), 1e-5),
     "link-near": (graph.link, lambda: _nodes(3, 3), 1e-5),
-    "severed": (graph.severed, lambda: (_graph(7, 5)[0], _figures(7, 3)), 1e-5),
     "diffusion-matrix": (graph.diffusion_matrix, lambda: _graph(7, 5), 1e-5),
     "diffusion-matrix-near": (graph.diffusion_matrix, lambda: _graph(6, 3), 1e-5),
-    "diffusion-matrix-wide": (graph.diffusion_matrix, lambda: _graph(17, 5), 1e-5),
-    "diffuse": (graph.diffuse, lambda: _diffusion(7, 5), 2e-5, 1e-3),
     "spread-prior": (hypotheses.spread_prior, lambda: (*_layout(7), 0.5, -1.0), 1e-5),
     "first-evidence": (
         hypotheses.first_evidence,
@@ -86,7 +82,14 @@ CPU_CASES = {
         lambda: (*_layout(7), _prior(7), _figures(7, 3), 0.3),
         1e-5,
     ),
-    "cut": (hypotheses.cut, lambda: _levels(7, 1), 1e-5),
-    "cut-flat": (hypotheses.cut, lambda: _levels(6, 0), 1e-5),
+    "settle": (hypotheses.settle, lambda: _settling(7, 1), 2e-4),
+    "settle-flat": (hypotheses.settle, lambda: _settling(6, 0), 1e-5),
     "vote": (hypotheses.vote, lambda: _ballot(7, 3), 2e-5),
+}
+
+CPU_CASES = {
+    "weighted-sums": (graph.weighted_sums, lambda: (_figures(7, 5), _layout(7)[0]), 1e-5),
+    "severed": (graph.severed, lambda: (_graph(7, 5)[0], _figures(7, 3)), 1e-5),
+    "diffusion-matrix-wide": (graph.diffusion_matrix, lambda: _graph(17, 5), 1e-5),
+    "diffuse": (graph.diffuse, lambda: _diffusion(7, 5), 2e-5, 1e-3),
 }

@@ -24,13 +24,13 @@ def _dot(first: ndarray, second: ndarray) -> float32:
 
 
 @inline
-def _stretch(values: ndarray, out: ndarray) -> None:
+def _stretch(values: ndarray) -> None:
     low = high = values[0]
     for value in values:
         low, high = value if value < low else low, value if value > high else high
     extent = high - low if high > low else _ONE
     for at in range(len(values)):
-        out[at] = (values[at] - low) / extent
+        values[at] = (values[at] - low) / extent
 
 
 @inline
@@ -152,10 +152,12 @@ def _guided_evidence(
 
 
 @jit
-def _cut(
+def _settle(
     start: int,
     stop: int,
-    levels: ndarray,
+    evidence: ndarray,
+    leaks: ndarray,
+    inverse: ndarray,
     areas: ndarray,
     thresholds: ndarray,
     rise: float32,
@@ -163,10 +165,15 @@ def _cut(
     out: ndarray,
 ) -> None:
     hypotheses, count = out.shape[1:]
+    sources = np.empty((hypotheses, count), float32)
     for image in range(start, stop):
         for k in range(hypotheses):
+            for at in range(count):
+                sources[k, at] = leaks[image, 0, at] * evidence[image, k, at]
+        multiply(sources, inverse[image], out[image])
+        for k in range(hypotheses):
             figure = out[image, k]
-            _stretch(levels[image, k], figure)
+            _stretch(figure)
             middle = thresholds[k] + rise * _dot(areas[image, 0], figure) / float32(count)
             for at in range(count):
                 figure[at] = _sigmoid(steepness * (figure[at] - middle))
@@ -245,12 +252,12 @@ def _vote(
             weight = exp(float32(scores[k] - best))
             for at in range(count):
                 votes[at] += weight * figures[image, k, at]
-        _stretch(votes, votes)
+        _stretch(votes)
         for at in range(count):
             support[at] *= votes[at] * usual[at]
             votes[at] = _sigmoid(steepness * (votes[at] - _HALF))
-        _stretch(votes, votes)
-        _stretch(support, support)
+        _stretch(votes)
+        _stretch(support)
         for at in range(count):
             votes[at] *= _ONE - dissent + dissent * support[at]
 
@@ -283,8 +290,8 @@ def guided_evidence(
     return _run(_guided_evidence, figures.shape[1], alike, positions, areas, prior, figures, drift)
 
 
-def cut(levels: Tensor, *others: Any) -> Tensor:
-    return _run(_cut, levels.shape[1], levels, *others)
+def settle(evidence: Tensor, links: Tensor, *others: Any) -> Tensor:
+    return _run(_settle, evidence.shape[1], evidence, *others)
 
 
 def vote(*arguments: Any) -> Tensor:
