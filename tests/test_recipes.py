@@ -9,7 +9,7 @@ import torch
 from tests.files import TORCHRUN, contents, fill, launch
 
 PAGE = (Path(__file__).parents[1] / "docs/recipes.md").read_text("utf-8")
-LAYER, LOSS, AUGMENTATION, CLUSTER_JOB = re.findall(r"```\w+\n(.*?)```", PAGE, re.DOTALL)
+LAYER, LOSS, LIGHTNING, AUGMENTATION, CLUSTER_JOB = re.findall(r"```\w+\n(.*?)```", PAGE, re.DOTALL)
 
 
 def execute(code):
@@ -31,6 +31,11 @@ def test_a_weighted_loss_under_ddp(monkeypatch):
         monkeypatch.setenv(name, str(value))
     losses = execute(LOSS)["losses"]
     assert losses[-1] < 0.7 * losses[0]
+
+
+def test_metrics_as_losses_in_lightning(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert execute(LIGHTNING)["trainer"].callback_metrics["val/cc"] > 0.7
 
 
 def test_augmentation():
