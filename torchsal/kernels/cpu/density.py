@@ -8,6 +8,7 @@ import numpy as np
 from numpy import float32, ndarray
 from torch import Tensor
 
+from torchsal.kernels.cpu.runtime import inline, jit, parallel
 from torchsal.kernels.cpu.vectors import (
     WIDTH,
     Lanes,
@@ -22,7 +23,6 @@ from torchsal.kernels.cpu.vectors import (
     where,
     whole,
 )
-from torchsal.kernels.cpu.runtime import inline, jit, parallel
 from torchsal.kernels.tolerances import KERNEL_NOISE, LANDMARK_ERROR, LARGEST_WINDOW, MOST_LANDMARKS
 
 # The row and column of each value of a window. As a tuple, its loops are unrolled.
