@@ -46,7 +46,8 @@ def with_value(value):
         (lambda: torch.zeros(3, 0, 8), ValueError, "at least one pixel"),
         (lambda: photograph().long(), TypeError, "torch.int64"),
         (lambda: photograph().numpy(), TypeError, "numpy.ndarray.*from_numpy"),
-        (lambda: Image.new("RGB", (8, 8)), TypeError, "PIL.*read_image"),
+        (lambda: "photo.jpg", TypeError, "str.*read_image"),
+        (lambda: Image.new("RGB", (0, 8)), ValueError, "at least one pixel"),
     ],
 )
 def test_bad_input_is_named(images, error, advice):

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from typing import Any, ClassVar, TypedDict, get_args, overload
 
 import torch
+from PIL.Image import Image
 from torch import Tensor, nn
 
 from torchsal.detectors import chunks, compiled, settings
 from torchsal.detectors.inputs import (
-    check_layout,
+    as_tensor,
     check_scores,
     check_values,
     map_shape,
@@ -39,7 +40,8 @@ class Detector(nn.Module):
     """Maps (..., 3 or 1, H, W) images to (..., 1, H, W) saliency in [0, 1], each image alone.
 
     Images are RGB or grey, uint8 or floating point in [0, 1]. Maps are float32, or float64 for
-    float64 images. A list of images gives a list of maps. A subclass implements `score`.
+    float64 images. A PIL image is taken as `torchsal.io.read_image` gives it, and a list of images
+    gives a list of maps. A subclass implements `score`.
 
     Args:
         max_size: A longer image is shrunk to this for the computation. `None` keeps it whole.
@@ -49,7 +51,7 @@ class Detector(nn.Module):
         backend: "auto" uses the Numba and Triton kernels; "torch" uses plain torch only.
 
     Raises:
-        TypeError: In a call: the images are not tensors of such a dtype.
+        TypeError: In a call: the images are neither PIL images nor tensors of such a dtype.
         ValueError: A setting is bad; or in a call, the images have another layout or range.
 
     Example:
@@ -107,14 +109,14 @@ class Detector(nn.Module):
         return max(size[0] * size[1], self.least_pixels)
 
     @overload
-    def forward(self, images: Tensor) -> Tensor: ...
+    def forward(self, images: Tensor | Image) -> Tensor: ...
 
     @overload
-    def forward(self, images: Sequence[Tensor]) -> list[Tensor]: ...
+    def forward(self, images: Sequence[Tensor | Image]) -> list[Tensor]: ...
 
-    def forward(self, images: Tensor | Sequence[Tensor]) -> Tensor | list[Tensor]:
+    def forward(self, images: Tensor | Image | Sequence[Tensor | Image]) -> Tensor | list[Tensor]:
         is_list = isinstance(images, list | tuple)
-        batches = [check_layout(batch) for batch in (images if is_list else [images])]
+        batches = [as_tensor(batch) for batch in (images if is_list else [images])]
         folded = [batch.reshape(-1, *batch.shape[-3:]) for batch in batches]
         results = list(map(self._traced_maps, folded)) if is_tracing() else self._maps(folded)
         maps = [x.view(map_shape(batch)) for x, batch in zip(results, batches, strict=True)]

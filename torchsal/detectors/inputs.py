@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+from PIL import Image
 from torch import Tensor
 
+from torchsal.detectors.pictures import from_picture
 from torchsal.ops.constants import constant
 from torchsal.ops.dispatch import block_length, may_hold
 from torchsal.ops.maps import extremes, is_flat, to_unit_range
@@ -20,14 +22,19 @@ _BLINDING = 3  # no augmentation of an image in [0, 1] gets here
 _FEATURELESS = 5e-6
 
 
+def as_tensor(images: Any) -> Tensor:
+    """A PIL image as `read_image` gives it, or a tensor that passes `check_layout`."""
+    return check_layout(from_picture(images) if isinstance(images, Image.Image) else images)
+
+
 def check_layout(images: Any) -> Tensor:
     """`images`, if it is a uint8 or float tensor of shape (..., 3 or 1, H, W)."""
     if not isinstance(images, Tensor):
         kind = f"{type(images).__module__}.{type(images).__qualname__}"
         raise TypeError(
             f"expected a torch.Tensor of shape (..., 3, H, W) or a list of them, got {kind}. "
-            "Pass torchsal.io.read_image(path), or convert a PIL image or an (H, W, 3) array "
-            "with torch.from_numpy(numpy.array(image)).permute(2, 0, 1)"
+            "torchsal.io.read_image makes one of a path, bytes, a file or a PIL image, and "
+            "torch.from_numpy(array).permute(2, 0, 1) of an (H, W, 3) array"
         )
     if images.dtype != torch.uint8 and not images.is_floating_point():
         raise TypeError(f"expected uint8, or floating point in [0, 1], got {images.dtype}")

@@ -1,12 +1,12 @@
 """Images of more than 8 bits a sample, which Pillow truncates, wraps round or does not know."""
 
-from collections.abc import Callable
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import torch
 from PIL import Image
 
+from torchsal.detectors.pictures import orientation, unit_range
 from torchsal.ops.maps import to_bytes
 
 _TIFF_HEADS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
@@ -27,11 +27,11 @@ class Samples(NamedTuple):
 
     def picture(self) -> Image.Image:
         """Opaque grey as mode F in [0, 1], and all else at 8 bits."""
-        levels = _unit_range(self.colors, self.bits)
+        levels = unit_range(self.colors, self.bits)
         levels = 1 - levels if self.inverted else levels
         mode = {1: "L", 3: "RGB", 4: "CMYK"}[levels.shape[2]]
         if self.alpha is not None and mode != "CMYK":
-            alpha = _unit_range(self.alpha, self.bits)
+            alpha = unit_range(self.alpha, self.bits)
             if alpha.min() < 1:
                 levels = np.dstack([levels, alpha])
                 mode += "a" if self.premultiplied else "A"
@@ -43,17 +43,10 @@ class Samples(NamedTuple):
         return picture.convert(mode.upper()) if self.premultiplied else picture
 
 
-def of_picture(image: Image.Image) -> Samples:
-    """Those of a grey image in one of Pillow's deep modes."""
-    return Samples(np.asarray(image)[..., None], None, 16, None, 1)
-
-
-def samples(
-    image: Image.Image, file: BinaryIO, orientation: Callable[[Image.Image], int]
-) -> Samples | None:
-    """Those of an opened PNG, JPEG 2000 or PPM file, if it is deep."""
-    if image.format == "PPM" and image.mode[0] in "IF":
-        return of_picture(image)
+def samples(image: Image.Image, file: BinaryIO) -> Samples | None:
+    """Those of an opened PNG, JPEG 2000, PPM or HEIF file, if it is deep."""
+    if image.format in ("PPM", "HEIF") and image.mode[0] in "IF":
+        return Samples(np.asarray(image)[..., None], None, 16, None, 1)
     if image.format not in ("PNG", "JPEG2000"):
         return None
     file.seek(0)
@@ -120,27 +113,3 @@ def _first_page(file: BinaryIO) -> Any:
     if pixels > limit or page.size > 4 * limit:
         raise ValueError(f"an image of {page.shape} exceeds the limit of {limit} pixels")
     return page
-
-
-def _unit_range(values: np.ndarray, bits: int) -> np.ndarray:
-    """Float32 in [0, 1]. Values beyond the usual range are scaled into it, not clipped."""
-    low, high = float(values.min()), float(values.max())
-    if not np.isfinite(high - low):
-        raise ValueError("the image holds values that are not finite")
-    black = min(low, 0)
-    if values.dtype.kind == "f":
-        span = max(high, 1) - black
-    else:
-        span = max(_white(values, bits, int(high - black)), high - black)
-    scaled = np.subtract(values, black, dtype=np.result_type(values, np.float32))
-    scaled /= span
-    return scaled.astype(np.float32, copy=False)
-
-
-def _white(values: np.ndarray, bits: int, peak: int) -> int:
-    """The declared depth's; but a whole word often holds a sensor's 10, 12 or 14 bits, unscaled."""
-    if bits not in (16, 32, 64):
-        return 2**bits - 1
-    if peak < 2**16 and not (values % np.uint16(257)).any():  # An 8-bit image, however dark.
-        return 2**16 - 1
-    return 2 ** max(8, peak.bit_length() + peak.bit_length() % 2) - 1

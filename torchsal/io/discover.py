@@ -5,7 +5,6 @@ import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-# HEIC cannot be decoded, and is listed so that a phone's photographs are refused, not overlooked.
 IMAGE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif"}
     | {".jp2", ".pbm", ".pgm", ".ppm", ".pnm", ".heic", ".heif"}

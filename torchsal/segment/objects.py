@@ -6,12 +6,10 @@ from typing import Any, TypedDict
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor, nn
 
-from torchsal.detectors.inputs import check_layout, undo_normalization
+from torchsal.detectors.inputs import as_tensor, undo_normalization
 from torchsal.detectors.registry import create, find
-from torchsal.io.decode import from_picture
 from torchsal.segment.confidence import ON_COLOR, ON_FEATURES, Rule, confidence
 
 # A speck, or a pinhole, is under this share of the image or of the largest object.
@@ -56,7 +54,7 @@ def find_objects(images: Any, detector: str | nn.Module = "object") -> Any:
         [[20, 30, 70, 90]]
     """
     is_list = isinstance(images, list | tuple)
-    items = [_as_tensor(item) for item in (images if is_list else [images])]
+    items = [as_tensor(item) for item in (images if is_list else [images])]
     if isinstance(detector, str):
         detector = _named(detector, find(detector))
     elif not isinstance(detector, nn.Module):
@@ -77,10 +75,6 @@ def find_objects(images: Any, detector: str | nn.Module = "object") -> Any:
 def _named(name: str, factory: object) -> nn.Module:
     """Kept, since a network takes longer to copy than to run. `factory` is what the name means."""
     return create(name).eval()
-
-
-def _as_tensor(image: Any) -> Tensor:
-    return from_picture(image) if isinstance(image, Image.Image) else check_layout(image)
 
 
 def _objects(image: Tensor, saliency: Tensor, rule: Rule) -> Found:
