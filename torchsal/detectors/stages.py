@@ -47,7 +47,8 @@ def merge(stages: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
     size = stages[0].shape[-2:]
     grid = torch.cat([resize(F.normalize(stage), size) for stage in stages], 1)
     response = resize(torch.linalg.vector_norm(stages[-1], dim=1, keepdim=True), size)
-    return grid, F.normalize(response, math.inf, (2, 3)) ** SELECTIVITY
+    peak = response.amax((2, 3), keepdim=True).clamp_min(1e-12)
+    return grid, (response / peak) ** SELECTIVITY
 
 
 def cell_grid(height: int, width: int, stride: int, most: int) -> tuple[int, int]:

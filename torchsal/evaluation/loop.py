@@ -191,10 +191,11 @@ def _score(
     else:
         masks = stacked(sample.truth for sample in batch)
         truth, compare = ObjectTruth(masks), against_masks
+        regions: Tensor | None = None
         if all(sample.regions is not None for sample in batch):
             regions = stacked(sample.regions for sample in batch)[:, None]
-        else:
-            regions = mean_shift_regions(images) if segment else None
+        elif segment:
+            regions = mean_shift_regions(images)
     return {
         label: concatenate([compare(experiment.maps(label, batch, images))])
         for label in experiment.methods

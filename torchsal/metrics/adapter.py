@@ -12,7 +12,7 @@ from torchsal import distributed
 from torchsal.metrics.scores import NOTHING_SCORED, Scores, Statistics
 
 
-class ScoresMetric(Scores, Metric):  # type: ignore[misc]
+class ScoresMetric(Scores, Metric):
     """Keeps each statistic as a state, which torchmetrics resets, moves, shares and gathers."""
 
     is_differentiable = False
@@ -40,7 +40,7 @@ class ScoresMetric(Scores, Metric):  # type: ignore[misc]
 def become_metric(scores: Any) -> None:
     """Make an empty accumulator a `Metric`, which for now keeps to its own process."""
     if not isinstance(scores, ScoresMetric):
-        scores.__class__ = _metric_class(type(scores))
+        scores.__class__ = _metric_class(scores.__class__)
     Metric.__init__(scores, dist_sync_fn=_gather, compute_with_cache=False)
     scores.distributed_available_fn = None
     for name in scores._STATISTICS:

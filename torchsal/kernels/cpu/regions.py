@@ -8,7 +8,7 @@ from torch import Tensor
 from torchsal.kernels.cpu.runtime import array, inline, jit
 
 # Ties decide which regions join, so colours are rounded exactly as the definition rounds them.
-_exact = numba.njit(fastmath=False, error_model="numpy", no_cpython_wrapper=True)
+_exact = numba.njit(fastmath=False, error_model="numpy")
 
 
 def join_modes(modes: Tensor, same: float, alike: float, min_area: int) -> Tensor:

@@ -24,7 +24,7 @@ def _climb(
     RADIUS: tl.constexpr,
     BLOCK: tl.constexpr,
 ) -> None:
-    area, pitch = height.to(tl.int64) * width, width.to(tl.int64) + 2 * RADIUS
+    area, pitch = tl.cast(height, tl.int64) * width, tl.cast(width, tl.int64) + 2 * RADIUS
     plane = pitch * (height + 2 * RADIUS)
     pixel = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
     moving = pixel < area
