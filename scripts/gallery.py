@@ -11,9 +11,8 @@ from pathlib import Path
 from PIL import Image
 
 import torchsal
+from torchsal.detectors.pictures import to_picture
 from torchsal.io import find_images, read_image
-from torchsal.runner.render import to_picture
-from torchsal.runner.sheet import contact_sheet
 
 DESTINATION = Path(__file__).parents[1] / "docs" / "images" / "gallery.jpg"
 DETECTORS_A_BAND = 7
@@ -23,11 +22,10 @@ if __name__ == "__main__":
     images = [read_image(path) for path in sorted(find_images(files("torchsal") / "assets"))]
     names, bands = torchsal.list_detectors(), []
     for start in range(0, len(names), DETECTORS_A_BAND):
-        columns = {"photograph": [to_picture(image) for image in images]}
+        columns = {"photograph": images}
         for name in names[start : start + DETECTORS_A_BAND]:
-            maps = torchsal.create(name)(images)
-            columns[name] = [to_picture(plane) for plane in maps]
-        bands.append(contact_sheet(columns))
+            columns[name] = torchsal.create(name)(images)
+        bands.append(to_picture(torchsal.draw.sheet(columns)))
     width, height = bands[0].size
     sheet = Image.new("RGB", (width, height * len(bands)), "white")
     for row, band in enumerate(bands):

@@ -1,4 +1,5 @@
 from . import datasets as datasets
+from . import draw as draw
 from . import evaluation as evaluation
 from . import functional as functional
 from . import io as io

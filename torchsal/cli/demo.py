@@ -33,11 +33,12 @@ def demo_command(folder: Path, methods: tuple[str, ...]) -> None:
     They go to OUT, which is ./torchsal-demo by default.
     """
     import_torch()
+    from torchsal.detectors.pictures import to_picture
+    from torchsal.draw import sheet
     from torchsal.io import find_images, output_names, read_image, store
     from torchsal.io.writers import PNG
     from torchsal.runner.job import Job, run_job
-    from torchsal.runner.render import GreyMap, to_picture
-    from torchsal.runner.sheet import contact_sheet
+    from torchsal.runner.render import GreyMap
 
     detectors = {name: build_detector(name, {}, 0, False) for name in parse_methods(methods)}
     photographs = sorted(find_images(_PHOTOGRAPHS))
@@ -46,11 +47,6 @@ def demo_command(folder: Path, methods: tuple[str, ...]) -> None:
         job = Job(detector, GreyMap(), choose_device(None))
         conclude(run_job(job, _PHOTOGRAPHS, folder / name), folder / name)
         columns[name] = [folder / name / output.name for output in output_names(photographs)]
-    sheet = contact_sheet(
-        {
-            title: [to_picture(read_image(path)) for path in paths]
-            for title, paths in columns.items()
-        }
-    )
-    store.save(folder / "sheet.png", sheet, PNG)
+    page = sheet({title: list(map(read_image, paths)) for title, paths in columns.items()})
+    store.save(folder / "sheet.png", to_picture(page), PNG)
     click.echo(f"The contact sheet is {click.format_filename(folder / 'sheet.png')}")
