@@ -4,16 +4,32 @@ import numpy as np
 from numpy import float32, ndarray
 from torch import Tensor
 
+from torchsal.kernels.cpu.products import dot
 from torchsal.kernels.cpu.runtime import inline, jit, parallel
 from torchsal.kernels.figure import TINY
 
 
 @inline
-def _dot(rows: ndarray, first: int, second: int) -> float32:
-    total = float32(0)
-    for at in range(rows.shape[1]):
-        total += rows[first, at] * rows[second, at]
-    return total
+def _even_out(rows: ndarray, whitening: float, power: float, out: ndarray) -> None:
+    """`rows` are (D, N) points and then (D, D) zeros. With a multiple of the identity there, their
+    overlaps are the matrix to be whitened, and Gram-Schmidt applies its inverse Cholesky factor."""
+    (dimensions, count), energy = out.shape, 0.0
+    ridge = float32((dot(rows.reshape(-1), rows.reshape(-1)) + TINY * count) / whitening)
+    for d in range(dimensions):
+        row = rows[d]
+        row[count + d] = np.sqrt(ridge)
+        for earlier in range(d):
+            overlap = dot(row, rows[earlier]) / ridge
+            for at in range(len(row)):
+                row[at] -= overlap * rows[earlier, at]
+        scale = np.sqrt(ridge / dot(row, row))
+        for at in range(len(row)):
+            row[at] *= scale
+        energy += dot(row[:count], row[:count])
+    gain = float32((energy / count + 1) ** -power)
+    for d in range(dimensions):
+        for at in range(count):
+            out[d, at] = gain * rows[d, at]
 
 
 @jit
@@ -29,10 +45,8 @@ def _descriptors(
     out: ndarray,
 ) -> None:
     grid, (kinds, _, dimensions, count) = centers.shape[-1], out.shape
-    values, rows = (
-        np.empty((dimensions, count), float32),
-        np.empty((dimensions, count + dimensions), float32),
-    )
+    values = np.empty((dimensions, count), float32)
+    rows = np.empty((dimensions, count + dimensions), float32)
     for image in range(start, stop):
         planes = centers[image].reshape(-1, count)
         for at in range(count):
@@ -47,33 +61,14 @@ def _descriptors(
                 total += values[d, at]
             for at in range(count):
                 values[d, at] -= float32(total / count)
-        grayness = 1 / np.sqrt((_dot(values, 1, 1) + _dot(values, 2, 2)) / count + 1)
+        grayness = 1 / np.sqrt((dot(values[1], values[1]) + dot(values[2], values[2])) / count + 1)
         for kind in range(kinds):
             rows.fill(0)
-            energy = TINY * count
             for d in range(dimensions):
-                weight = float32(weights[kind, d] * (grayness if kind == d == 0 else 1))
+                gain = float32(weights[kind, d] * (grayness if kind == d == 0 else 1))
                 for at in range(count):
-                    rows[d, at] = weight * values[d, at]
-                energy += _dot(rows, d, d)
-            # With these columns appended, the rows' overlaps are a multiple of the matrix to be
-            # whitened, and Gram-Schmidt applies its inverse Cholesky factor.
-            ridge, variance = energy / whitening, 1.0
-            for d in range(dimensions):
-                rows[d, count + d] = np.sqrt(ridge)
-                for earlier in range(d):
-                    overlap = _dot(rows, d, earlier) / float32(ridge)
-                    for at in range(rows.shape[1]):
-                        rows[d, at] -= overlap * rows[earlier, at]
-                scale = float32(np.sqrt(ridge / _dot(rows, d, d)))
-                for at in range(rows.shape[1]):
-                    rows[d, at] *= scale
-                for at in range(count):
-                    variance += rows[d, at] * rows[d, at] / count
-            gain = float32(variance**-power)
-            for d in range(dimensions):
-                for at in range(count):
-                    out[kind, image, d, at] = gain * rows[d, at]
+                    rows[d, at] = gain * values[d, at]
+            _even_out(rows, whitening, power, out[kind, image])
 
 
 def descriptors(

@@ -6,28 +6,30 @@ from torch import Tensor
 
 from torchsal.kernels.cpu.elementary import exp
 from torchsal.kernels.cpu.grid import mark_unwrapped, step_of
-from torchsal.kernels.cpu.lanes import LANES, add_scaled, load, multiply, store, zeros
+from torchsal.kernels.cpu.products import multiply
 from torchsal.kernels.cpu.runtime import inline, jit, parallel
+from torchsal.kernels.cpu.vectors import WIDTH, load, scratch, spread, store
 from torchsal.kernels.figure import LEAST_SQUARED_STEP
 
 _MOST_DIMENSIONS = 32  # beyond this, a matrix product is faster
-_TILE = 16  # values in a cache line
+_STRIP = 16  # values in a cache line
 
 
 @jit
 def _likeness(start: int, stop: int, points: ndarray, out: ndarray) -> None:
     _, dimensions, count = points.shape
-    distances = np.empty(count, float32)
     for image in range(start, stop):
+        own, alike = points[image], out[image]
         for row in range(count):
-            distances.fill(0)
-            for dimension in range(dimensions):
-                own = points[image, dimension, row]
-                for at in range(count):
-                    step = points[image, dimension, at] - own
-                    distances[at] += step * step
-            for at in range(count):
-                out[image, row, at] = exp(-distances[at])
+            for first in range(0, count, WIDTH):
+                at, total = min(first, count - WIDTH), spread(0)
+                for dimension in range(dimensions):
+                    step = load(own, (dimension, at)) - own[dimension, row]
+                    total -= step * step
+                store(alike, (row, at), total)
+        values = alike.reshape(-1)
+        for at in range(len(values)):
+            values[at] = exp(values[at])
 
 
 @jit
@@ -155,57 +157,66 @@ def _link_backward(
             by_area[at] /= float32(2) * area[at]
 
 
-@jit
-def _diffusion_matrix(start: int, stop: int, links: ndarray, leaks: ndarray, out: ndarray) -> None:
+@inline
+def _eliminate(ahead: ndarray, band: int, leaks: ndarray, reciprocals: ndarray) -> None:
     """Gaussian elimination with no subtraction, so that float32 loses no digits.
 
     Taking a node out hands its links and its leak to its neighbours (Grassmann, Taksar and Heyman).
+    This leaves the links that each node had then, and the reciprocals of the pivots.
     """
+    count = len(ahead)
+    for node in range(count):
+        total, leak = spread(0), leaks[node]
+        for at in range(0, band, WIDTH):
+            total += load(ahead, (node, at))
+        reciprocals[node] = reciprocal = float32(1) / (leak + sum(total))
+        for k in range(min(band, count - 1 - node)):
+            share, other = ahead[node, k] * reciprocal, node + k + 1
+            leaks[uint64(other)] += share * leak
+            for at in range(0, band - k - 1, WIDTH):
+                handed = share * load(ahead, (node, at + k + 1))
+                store(ahead, (other, at), load(ahead, (other, at)) + handed)
+
+
+@inline
+def _invert(ahead: ndarray, band: int, reciprocals: ndarray, out: ndarray) -> None:
+    """Right of the diagonal, each row of the inverse is a blend of the rows below it."""
+    count = len(ahead)
+    out.fill(0)
+    for done in range(count):
+        node, reach = uint64(count - 1 - done), min(band, done)
+        for end in range(count, count - done, -WIDTH):
+            at, total = max(end - WIDTH, 0), spread(0)
+            for k in range(reach):
+                total += ahead[node, k] * load(out, (count - done + k, at))
+            store(out, (node, at), reciprocals[node] * total)
+        own = float32(1)
+        for k in range(reach):
+            other = uint64(count - done + k)
+            own += ahead[node, k] * out[node, other]
+            out[other, node] = out[node, other]
+        out[node, node] = own * reciprocals[node]
+    # The band is mirrored already. The rest goes in strips, which stay in the cache.
+    for first in range(0, count, _STRIP):
+        for row in range(uint64(first + band), uint64(count)):
+            for column in range(uint64(first), min(uint64(first + _STRIP), row)):
+                out[row, column] = out[column, row]
+
+
+@jit
+def _diffusion_matrix(start: int, stop: int, links: ndarray, leaks: ndarray, out: ndarray) -> None:
     size, count = links.shape[1:]
     band = step_of(links[0], size - 1)
-    # `ahead[node, k]` links a node to node + k + 1. Rows end in zeros, so that any run fits.
-    ahead = np.empty((count, (band // _TILE + 1) * _TILE + LANES), float32)
-    leak, reciprocals = np.empty(count, float32), np.empty(count, float32)
+    # `ahead[node, k]` links a node to node + k + 1. Rows end in zeros, so that any vector fits.
+    ahead, reciprocals = scratch(count, band + WIDTH), np.empty(count, float32)
     for image in range(start, stop):
-        inverse = out[image]
-        inverse.fill(0)
         ahead.fill(0)
-        for node in range(count):
-            leak[node] = leaks[image, 0, node]
         for k in range(size // 2 + 1, size):
             place = uint64(step_of(links[image], k) - 1)
             for node in range(count):
                 ahead[node, place] += links[image, k, node]
-        for node in range(count):
-            pivot = leak[node]
-            for k in range(band):
-                pivot += ahead[node, k]
-            reciprocals[node] = reciprocal = float32(1) / pivot
-            for k in range(min(band, count - 1 - node)):
-                share, other = ahead[node, k] * reciprocal, node + k + 1
-                leak[uint64(other)] += share * leak[node]
-                for at in range(0, band - k - 1, LANES):
-                    handed = load(ahead, node, at + k + 1)
-                    store(ahead, other, at, add_scaled(load(ahead, other, at), share, handed))
-        # Right of the diagonal, each row of the inverse is a blend of the rows below it.
-        for done in range(count):
-            node, reach = uint64(count - 1 - done), min(band, done)
-            for end in range(count, count - done, -LANES):
-                at, total = max(end - LANES, 0), zeros()
-                for k in range(reach):
-                    total = add_scaled(total, ahead[node, k], load(inverse, count - done + k, at))
-                store(inverse, node, at, add_scaled(zeros(), reciprocals[node], total))
-            own = float32(1)
-            for k in range(reach):
-                other = uint64(count - done + k)
-                own += ahead[node, k] * inverse[node, other]
-                inverse[other, node] = inverse[node, other]
-            inverse[node, node] = own * reciprocals[node]
-        # The band is mirrored already. The rest goes in strips, which stay in the cache.
-        for first in range(0, count, _TILE):
-            for row in range(uint64(first + band), uint64(count)):
-                for column in range(uint64(first), min(uint64(first + _TILE), row)):
-                    inverse[row, column] = inverse[column, row]
+        _eliminate(ahead, band, leaks[image, 0].copy(), reciprocals)
+        _invert(ahead, band, reciprocals, out[image])
 
 
 @jit
@@ -229,7 +240,7 @@ def _weighted_steps(start: int, stop: int, weights: ndarray, values: ndarray, ou
 
 def likeness(points: Tensor) -> Tensor:
     batch, dimensions, count = points.shape
-    if dimensions > _MOST_DIMENSIONS:
+    if dimensions > _MOST_DIMENSIONS or count < WIDTH:
         return NotImplemented
     out = points.new_empty(batch, count, count)
     parallel(_likeness, batch, points, out)
@@ -239,7 +250,7 @@ def likeness(points: Tensor) -> Tensor:
 def weighted_sums(weights: Tensor, matrices: Tensor) -> Tensor:
     """The matrices need not be square here."""
     (batch, rows, _), columns = weights.shape, matrices.shape[2]
-    if columns < LANES:
+    if columns < WIDTH:
         return NotImplemented
     out = weights.new_empty(batch, rows, columns)
     parallel(_weighted_sums, batch, weights, matrices, out)
@@ -247,7 +258,7 @@ def weighted_sums(weights: Tensor, matrices: Tensor) -> Tensor:
 
 
 def weighted_sums_backward(grad: Tensor, weights: Tensor, matrices: Tensor) -> list[Tensor]:
-    if grad.shape[2] < LANES:
+    if grad.shape[2] < WIDTH:
         return NotImplemented
     return [weighted_sums(grad, matrices), weighted_sums(weights.mT, grad)]
 
@@ -281,7 +292,7 @@ def link_backward(
 
 def diffusion_matrix(links: Tensor, leaks: Tensor) -> Tensor:
     batch, size, count = links.shape
-    if count < max(LANES, size):
+    if count < max(WIDTH, size):
         return NotImplemented
     out = links.new_empty(batch, count, count)
     parallel(_diffusion_matrix, batch, links, leaks, out)
@@ -296,7 +307,7 @@ def diffuse_backward(
     grad: Tensor, levels: Tensor, targets: Tensor, links: Tensor, leaks: Tensor, inverse: Tensor
 ) -> list[Tensor]:
     batch, size, count = links.shape
-    if count < max(LANES, size):
+    if count < max(WIDTH, size):
         return NotImplemented
     by_inflow, by_links = weighted_sums(grad, inverse), links.new_zeros(links.shape)
     parallel(_weighted_steps, batch, by_inflow, levels, by_links)

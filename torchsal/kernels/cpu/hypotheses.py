@@ -8,19 +8,12 @@ from torch import Tensor
 
 from torchsal.kernels.cpu.elementary import exp
 from torchsal.kernels.cpu.grid import step_of
-from torchsal.kernels.cpu.lanes import LANES, multiply
+from torchsal.kernels.cpu.products import dot, multiply
 from torchsal.kernels.cpu.runtime import inline, jit, parallel
+from torchsal.kernels.cpu.vectors import WIDTH
 from torchsal.kernels.figure import BORDER, LEAST_DENSITY, TINY
 
 _ONE, _HALF = float32(1), float32(0.5)
-
-
-@inline
-def _dot(first: ndarray, second: ndarray) -> float32:
-    total = float32(0)
-    for at in range(len(first)):
-        total += first[at] * second[at]
-    return total
 
 
 @inline
@@ -74,7 +67,7 @@ def _spread_prior(
             for at in range(count):
                 variance = sums[2 + axis, at] / sums[4, at] - (sums[axis, at] / sums[4, at]) ** 2
                 prior[at] += (breadth if axis else tallness) * np.log(variance + float32(3 * TINY))
-        mean = _dot(area, prior) / float32(count)
+        mean = dot(area, prior) / float32(count)
         for at in range(count):
             prior[at] -= mean
 
@@ -106,7 +99,7 @@ def _first_evidence(
                 ground[at] = border * exp(ends - tilt * y)
                 central[at] = exp(-_HALF * (((y - drop) / height) ** 2 + (x / width) ** 2))
                 border_total += border
-            gain = float32(count) / _dot(area, central)
+            gain = float32(count) / dot(area, central)
             for at in range(count):
                 figure[at] = gain * area[at] * central[at]
                 ground[at] *= weight * float32(count) / border_total
@@ -141,11 +134,11 @@ def _guided_evidence(
         multiply(samples, alike[image], sums)
         for k in range(hypotheses):
             part, rest, offsets = sums[k], sums[hypotheses + k], out[image, k]
-            size = _dot(area, figures[image, k]) + float32(TINY * count)
-            middle = _dot(samples[k], across) / size
+            size = dot(area, figures[image, k]) + float32(TINY * count)
+            middle = dot(samples[k], across) / size
             for at in range(count):
                 offsets[at] = (across[at] - middle) ** 2
-            slope = drift / (_dot(samples[k], offsets) / size + float32(TINY))
+            slope = drift / (dot(samples[k], offsets) / size + float32(TINY))
             for at in range(count):
                 odds = prior[image, 0, at] - slope * offsets[at]
                 offsets[at] = _posterior(part[at], rest[at], odds)
@@ -174,7 +167,7 @@ def _settle(
         for k in range(hypotheses):
             figure = out[image, k]
             _stretch(figure)
-            middle = thresholds[k] + rise * _dot(areas[image, 0], figure) / float32(count)
+            middle = thresholds[k] + rise * dot(areas[image, 0], figure) / float32(count)
             for at in range(count):
                 figure[at] = _sigmoid(steepness * (figure[at] - middle))
 
@@ -237,11 +230,11 @@ def _vote(
             size = own + TINY * count
             scores[k] = (
                 merits[0] * (inside / size - outside / ((1 + TINY) * count - own))
-                + merits[1] * (common / (own + _dot(area, usual) - common) - doubt / size)
+                + merits[1] * (common / (own + dot(area, usual) - common) - doubt / size)
                 + merits[2] * np.log(size / count)
                 + merits[3] * np.log(_severed(links[image], figure) + TINY)
-                + merits[4] * _dot(figure, frame) / frame_total
-                + merits[5] * _dot(figure, floor) / floor_total
+                + merits[4] * dot(figure, frame) / frame_total
+                + merits[5] * dot(figure, floor) / floor_total
                 + (merits[6] * remoteness + merits[7] * odds) / size
             )
             best = max(best, scores[k])
@@ -265,7 +258,7 @@ def _vote(
 def _run(kernel: Any, rows: int, first: Tensor, *others: Tensor | float) -> Tensor:
     """The kernel's (B, rows, N) result."""
     batch, _, count = first.shape
-    if count < LANES:
+    if count < WIDTH:
         return NotImplemented
     out = first.new_empty(batch, rows, count)
     parallel(
