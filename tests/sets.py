@@ -45,3 +45,16 @@ def toronto(root, fixations, variable="white"):
         cells[0, index] = plane
     savemat(folder / "origfixdata.mat", {variable: cells})
     return root
+
+
+def osie(root, scanpaths):
+    """One image, with a list of (x, y) for each viewer."""
+    fill(root / "data/stimuli", "1001.jpg")
+    viewers = np.empty((len(scanpaths), 1), object)
+    for index, scanpath in enumerate(scanpaths):
+        x, y = np.array(scanpath, float).reshape(-1, 2).T
+        viewers[index, 0] = {"fix_x": x, "fix_y": y}
+    entries = np.array([[{"img": "1001.jpg", "subjects": viewers}]])
+    (root / "data/eye").mkdir()
+    savemat(root / "data/eye/fixations.mat", {"fixations": entries})
+    return root

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 from scipy import ndimage
+from scipy.io import savemat
 
 from tests.files import fill
-from tests.sets import blob, points, save, toronto
+from tests.sets import blob, osie, points, save, toronto
 from torchsal import datasets
 
 
@@ -33,3 +34,17 @@ def test_mit1003_reads_its_fixations_through_jpeg_artefacts(tmp_path):
     _, gaze = datasets.MIT1003(tmp_path)[0]
     np.testing.assert_array_equal(gaze.fixations[0], points(0))
     np.testing.assert_allclose(gaze.density[0], blob(), atol=0.02)
+
+
+def test_osie_counts_from_one_and_drops_what_is_off_the_picture(tmp_path):
+    osie(tmp_path, [[(1, 1), (64.2, 47.6), (0.2, 9), (70, 9)], [(1.4, 0.6)], []])
+    expected = np.zeros((48, 64))
+    expected[0, 0], expected[47, 63] = 2, 1
+    for root in tmp_path, tmp_path / "data/stimuli", tmp_path / "data/eye":
+        np.testing.assert_array_equal(datasets.create("osie", root)[0][1].fixations[0], expected)
+    (tmp_path / "data/stimuli/1001.jpg").unlink()
+    with pytest.raises(FileNotFoundError, match=r"1001\.jpg"):
+        datasets.OSIE(tmp_path)
+    savemat(tmp_path / "data/eye/fixations.mat", {"fixations": np.eye(3)})
+    with pytest.raises(ValueError, match="img and subjects"):
+        datasets.OSIE(tmp_path)

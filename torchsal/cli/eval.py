@@ -88,8 +88,8 @@ def eval_command(
 ) -> None:
     """Score methods on a dataset, beside a centred Gaussian.
 
-    DATASET is toronto, mit1003, asd, msra-b, msra10k, ecssd, duts, dut-omron, or folder for any
-    images with masks. Under torchrun, the processes share the images.
+    DATASET is toronto, mit1003, osie, asd, msra-b, msra10k, ecssd, duts, dut-omron, or folder for
+    any images with masks. Under torchrun, the processes share the images.
     """
     names = parse_methods(methods if methods or map_folders else [DEFAULT_METHODS])
     if assignments and not names:

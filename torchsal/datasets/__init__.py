@@ -4,7 +4,7 @@ import os
 from typing import Any
 
 from torchsal.datasets.base import SaliencyDataset
-from torchsal.datasets.fixations import MIT1003, FixationDataset, Gaze, Toronto
+from torchsal.datasets.fixations import MIT1003, OSIE, FixationDataset, Gaze, Toronto
 from torchsal.datasets.maps import read_map
 from torchsal.datasets.masks import read_mask
 from torchsal.datasets.objects import (
@@ -27,6 +27,7 @@ __all__ = [
     "MIT1003",
     "MSRA10K",
     "MSRAB",
+    "OSIE",
     "FixationDataset",
     "Folder",
     "Gaze",
@@ -41,6 +42,7 @@ __all__ = [
 DATASETS: dict[str, type[SaliencyDataset]] = {
     "toronto": Toronto,
     "mit1003": MIT1003,
+    "osie": OSIE,
     "asd": ASD,
     "msra-b": MSRAB,
     "msra10k": MSRA10K,

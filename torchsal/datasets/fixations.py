@@ -1,7 +1,7 @@
 """Eye-tracking sets. An item is an image and its `Gaze`."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -11,6 +11,7 @@ from torchsal.datasets.base import SaliencyDataset, check_size, listing
 from torchsal.datasets.maps import read_map
 from torchsal.datasets.masks import MaskReader
 from torchsal.io import find_images, is_output, read_image
+from torchsal.io.decode import read_size
 
 
 class Gaze(NamedTuple):
@@ -132,14 +133,78 @@ class MIT1003(FixationDataset):
         return self._maps / f"{image.stem}_{kind}.jpg"
 
 
-def _read_cells(path: Path) -> list[np.ndarray]:
-    """The fixation maps in Toronto's MATLAB file, whose variable has had two names."""
+class OSIE(FixationDataset):
+    """700 everyday scenes seen by 15 people, of Xu et al., Journal of Vision 2014.
+
+    The density is the fixations blurred with a Gaussian whose sigma is `DENSITY_SIGMA` pixels.
+
+    `FixationDataset` describes the items, and `SaliencyDataset` the common arguments.
+
+    Raises:
+        FileNotFoundError: `root` has no such layout, or a file lacks its partner.
+        ValueError: The file of fixations is damaged, or holds something else.
+
+    Example:
+        >>> image, gaze = OSIE("data/osie")[0]
+        >>> image.shape, gaze.fixations.shape
+        (torch.Size([3, 48, 64]), torch.Size([1, 48, 64]))
+    """
+
+    layout = "data/stimuli/<n>.jpg and data/eye/fixations.mat"
+    publisher = "Xu et al., as predicting-human-gaze-beyond-pixels on GitHub"
+    DENSITY_SIGMA = 24.0
+
+    def fixations(self, index: int) -> Tensor:
+        height, width = read_size(self.images[index])
+        x, y = self._points[index]
+        # Pixel centres count from 1. Fixations off the picture fall into no bin.
+        counts = np.histogram2d(y, x, (np.arange(height + 1) + 0.5, np.arange(width + 1) + 0.5))[0]
+        return torch.from_numpy(counts.astype(np.uint8, order="C"))[None]
+
+    def _scan(self) -> list[Path]:
+        folder = self._folder("stimuli")
+        source = folder.parent / "eye" / "fixations.mat"
+        if not source.is_file():
+            raise self._not_found()
+        points = _read_scanpaths(source)
+        images, self._points = [folder / name for name in points], list(points.values())
+        if missing := [image for image in images if not image.is_file()]:
+            raise FileNotFoundError(f"{source} has fixations for {listing(missing)}: missing")
+        return images
+
+    def _item(self, index: int) -> tuple[Tensor, Gaze]:
+        image, fixations = read_image(self.images[index]), self.fixations(index)
+        return image, Gaze(fixations, _blur_points(fixations[0], self.DENSITY_SIGMA)[None])
+
+
+def _read_matlab(path: Path, **options: Any) -> dict[str, Any]:
     from scipy.io import loadmat
 
     try:
-        variables = loadmat(path, variable_names=("white", "eyeData"))
+        return loadmat(path, **options)
     except Exception as error:  # SciPy raises many types on damaged data.
         raise ValueError(f"cannot read {path}: {error}") from error
+
+
+def _read_scanpaths(path: Path) -> dict[str, np.ndarray]:
+    """The (2, N) x and y of all viewers' fixations in OSIE's MATLAB file, by the image's name."""
+
+    def gathered(viewers: Any) -> np.ndarray:
+        return np.hstack([np.vstack([v["fix_x"], v["fix_y"]]) for v in np.atleast_1d(viewers)])
+
+    variables = _read_matlab(path, simplify_cells=True)
+    try:
+        entries = np.atleast_1d(variables["fixations"])
+        return {entry["img"]: gathered(entry["subjects"]) for entry in entries}
+    except (LookupError, TypeError) as error:
+        raise ValueError(
+            f"{path} has no cell array named fixations, of img and subjects"
+        ) from error
+
+
+def _read_cells(path: Path) -> list[np.ndarray]:
+    """The fixation maps in Toronto's MATLAB file, whose variable has had two names."""
+    variables = _read_matlab(path, variable_names=("white", "eyeData"))
     cells = variables.get("white", variables.get("eyeData"))
     if cells is None or cells.dtype != object:
         raise ValueError(f"{path} has no cell array named white or eyeData")
