@@ -43,11 +43,11 @@ class Frame(NamedTuple):
 @inline
 def _unlikeness(values: ndarray, y: int, x: int, taps: Taps, samples: ndarray, j: int) -> Lanes:
     """One minus the kernel between sample j and the windows from (y, x) on, however small."""
-    distance = spread(0)
+    even = odd = spread(-0.0)  # Two sums halve the latency.
     for tap in range(len(taps)):
         difference = load(values, (y + taps[tap][0], x + taps[tap][1])) - samples[tap, np.uint64(j)]
-        distance += difference * difference
-    distance = min(distance, 30)
+        even, odd = odd, even + difference * difference
+    distance = min(even + odd, 30)
     rounded = _ROUNDING - distance
     f = (_ROUNDING - rounded) - distance
     series = (((1.3381e-3 * f + 9.6713e-3) * f + 5.55036e-2) * f + 0.24022223) * f + 0.69314718
@@ -253,6 +253,7 @@ def _rarity_gradient(
     (height, width), count, size = planes.shape[1:], len(positions), len(taps)
     strip, samples, landmarks = _workspace(frame, positions, taps)
     slopes, targets = scratch(*strip.shape), scratch(*samples.shape)
+    windows = scratch(size, WIDTH)  # aligned, as each is read again for every landmark
     for index in range(start, stop):
         plane, to_plane = planes[index], out[index]
         shares, _ = _fit(plane, frame, positions, taps, by_tap, samples, landmarks)
@@ -269,14 +270,16 @@ def _rarity_gradient(
                 for x in range(0, width, WIDTH):
                     weight = load_first(grad, (index, top + y, x), width - x) * (2 * math.log(2))
                     total = spread(0)
+                    for tap in range(size):
+                        store(windows, (tap, 0), load(strip, (y + taps[tap][0], x + taps[tap][1])))
                     for j in range(rank):
-                        unlikeness = _unlikeness(strip, y, x, taps, samples, landmarks[j])
+                        unlikeness = _unlikeness(windows, 0, 0, by_tap, samples, landmarks[j])
                         pull = weight - weight * unlikeness
                         total += pull * targets[size, j]
                         store(pulls, (j, 0), pull)
                         _add(moments, j, size * WIDTH, pull)
                     for tap in range(size):
-                        values = load(strip, (y + taps[tap][0], x + taps[tap][1]))
+                        values = load(windows, (tap, 0))
                         slope = total * values
                         for j in range(rank):
                             pull = load(pulls, (j, 0))
@@ -327,9 +330,8 @@ def _frame(height: int, width: int, window: int, sigma: float) -> Frame:
 
 def _arguments(planes: Tensor, positions: Tensor, window: int, sigma: float) -> tuple[Any, ...]:
     taps = tuple(divmod(tap, window) for tap in range(window**2))
-    by_tap = tuple((tap, 0) for tap in range(window**2))
     frame = _frame(*planes.shape[-2:], window, sigma)
-    return planes.flatten(0, 1), frame, positions, taps, by_tap
+    return planes.flatten(0, 1), frame, positions, taps, tuple((tap, 0) for tap in range(window**2))
 
 
 def rarity(planes: Tensor, positions: Tensor, window: int, sigma: float) -> Tensor:

@@ -55,7 +55,7 @@ def _landmarks(kernel: Tensor) -> tuple[Tensor, Tensor]:
     for slot in slots:
         spreads = variances.abs() + KERNEL_NOISE
         pivot = (errors * errors / spreads).argmax(2, keepdim=True)
-        overlaps = factor.take_along_dim(pivot, 2)
+        overlaps = factor.gather(2, pivot.expand(-1, factor.shape[1], -1))
         row = rows[planes, pivot[..., 0]] + slot - overlaps.mT @ factor
         length = spreads.gather(2, pivot).sqrt()
         row = row / length
