@@ -8,17 +8,11 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from torchsal.kernels.backdrops import BUSY, FAINT, PLAIN
+from torchsal.ops.blocks import dilate
 from torchsal.ops.dispatch import may_hold, rows_to_visit
 from torchsal.ops.filters import Filter, separable_filter
 from torchsal.ops.frames import picture_boxes
-from torchsal.ops.grounds import (
-    border_median,
-    contrasts,
-    has_plain_border,
-    is_cluttered,
-    lie_apart,
-    share_around,
-)
+from torchsal.ops.grounds import border_median, contrasts, has_plain_border, is_cluttered, lie_apart
 from torchsal.ops.resample import resize
 
 _NEAR, _FAR = Filter.gaussian(5, 1.0), Filter.gaussian(9, 1.3)
@@ -73,7 +67,7 @@ def _things(lab: Tensor, smooth: Tensor) -> Tensor:
     """How surely each pixel differs from the table."""
     detail = (lab[:, :1] - smooth[:, :1]).detach().abs()
     detail = separable_filter(detail, _NEAR, _NEAR, "symmetric")
-    calm = share_around(detail < BUSY * (border_median(detail) + 2 * FAINT)) > 0.99
+    calm = dilate(detail, 2) < BUSY * (border_median(detail) + 2 * FAINT)
     # The table may be unevenly lit: its colour anywhere is that of the calm pixels nearby.
     sums = resize(torch.cat([lab * calm, calm], 1), (24, 24))
     everywhere = sums.mean((2, 3), keepdim=True)

@@ -43,8 +43,9 @@ class ObjectSaliency(Detector):
     `Detector` describes the input, the output and the common keywords.
 
     Args:
-        features: A module from (B, 3, H, W) RGB in [0, 1] to a (B, C, h, w) grid, or to a pair of
-            that and (B, 1, h, w) attention. The detector keeps a frozen copy.
+        features: A module from (B, 3, H, W) RGB in [0, 1] to a (B, C, h, w) grid, to a pair of
+            that and (B, 1, h, w) attention, or to a list of grids, such as a timm `features_only`
+            model. The detector keeps a frozen copy.
 
     Raises:
         TypeError: `features` is not a module.
@@ -55,6 +56,7 @@ class ObjectSaliency(Detector):
         torch.Size([2, 1, 120, 160])
     """
 
+    capabilities = Detector.capabilities | {"onnx"}
     least_pixels = 2**15
 
     def __init__(self, features: nn.Module | None = None, **common: Unpack[Common]) -> None:

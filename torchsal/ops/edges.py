@@ -10,6 +10,7 @@ from torch.nn import functional as F
 
 from torchsal.kernels.edges import Tone
 from torchsal.ops.backward import Backward
+from torchsal.ops.blocks import block_means
 from torchsal.ops.constants import constant
 from torchsal.ops.dispatch import fused
 from torchsal.ops.filters import Filter, separable_filter
@@ -37,7 +38,7 @@ def fit_to_colors(maps: Tensor, images: Tensor, window: Filter, least_step: floa
 def block_moments(maps: Tensor, images: Tensor) -> Tensor:
     """(B, 8, h/2, w/2): over each 2×2 pixels, the mean map, colour, product and squared colour."""
     moments = [maps, images, maps * images, images.square().sum(1, keepdim=True)]
-    return F.avg_pool2d(torch.cat(moments, 1), 2)
+    return block_means(torch.cat(moments, 1), 2)
 
 
 @fused(

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from torchsal.kernels.backdrops import BLOCKS, FLAT, FRAME_EDGE, LEAST_PICTURE
+from torchsal.ops.blocks import block_means
 from torchsal.ops.constants import constant
 from torchsal.ops.dispatch import fused
 
@@ -32,7 +33,7 @@ def picture_boxes(images: Tensor) -> Tensor:
         picture - interior
     ).sum((1, 2))
     is_framed &= picture.sum((1, 2)) >= LEAST_PICTURE * side**2
-    means, is_inside = (F.avg_pool2d(x, side // BLOCKS) for x in (images, picture[:, None]))
+    means, is_inside = (block_means(x, side // BLOCKS) for x in (images, picture[:, None]))
     high, low = (torch.where(is_inside > 0.999, means, x) for x in (0, 1))
     is_framed &= (high.amax((2, 3)) - low.amin((2, 3))).amax(1) > 2 * FLAT
     boxes = torch.cat([first, end], 2) / side
@@ -43,12 +44,13 @@ def picture_boxes(images: Tensor) -> Tensor:
 def reframe(planes: Tensor, boxes: Tensor) -> Tensor:
     """Stretch a box of each image over its whole size, bilinearly. The edge repeats beyond it."""
     for box in boxes.unbind(1):
-        size, (first, end) = planes.shape[2], box.split(1, 1)
+        (count, channels, size, length), (first, end) = planes.shape, box[:, None].split(1, 2)
         steps = torch.arange(size, dtype=planes.dtype, device=planes.device) + 0.5
-        places = (size * first + steps * (end - first) - 0.5).clamp(0, size - 1)[:, None, :, None]
-        before = places.long()
-        rows = (planes.gather(2, x.expand_as(planes)) for x in (before, places.ceil().long()))
-        planes = torch.lerp(*rows, places - before).mT
+        places = (size * first + steps * (end - first) - 0.5).clamp(0, size - 1)
+        tops = size * torch.arange(count * channels, device=planes.device).view(-1, channels, 1)
+        rows, before = planes.reshape(-1, length), places.floor()
+        upper, lower = (F.embedding(tops + x.long(), rows) for x in (before, places.ceil()))
+        planes = (upper + (places - before)[..., None] * (lower - upper)).mT
     return planes.contiguous()
 
 

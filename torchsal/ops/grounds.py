@@ -5,10 +5,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from torchsal.kernels import backdrops as limits
+from torchsal.ops.blocks import block_means, dilate
 from torchsal.ops.dispatch import fused
-from torchsal.ops.filters import Filter, separable_filter
-
-_BOX = Filter.centered((0.2,) * 5)
 
 
 @fused(cuda="grounds:border_median")
@@ -34,9 +32,9 @@ def is_cluttered(lab: Tensor, smooth: Tensor) -> Tensor:
     """
     detail = (lab[:, :1] - smooth[:, :1]).abs()
     most = limits.BUSY * (border_median(detail) + limits.FAINT)
-    cells = F.avg_pool2d(detail, lab.shape[-1] // (4 * limits.CELLS))
-    calm = F.avg_pool2d((cells < most).float(), limits.CELLS) * limits.CELLS**2
-    is_mixed = (F.avg_pool2d(cells, limits.CELLS) > most) & (calm > limits.LEAST_CALM + 0.5)
+    cells = block_means(detail, lab.shape[-1] // (4 * limits.CELLS))
+    calm = block_means((cells < most).float(), limits.CELLS) * limits.CELLS**2
+    is_mixed = (block_means(cells, limits.CELLS) > most) & (calm > limits.LEAST_CALM + 0.5)
     return _count(is_mixed) >= limits.LEAST_MIXED
 
 
@@ -52,8 +50,7 @@ def contrasts(colors: Tensor, table: Tensor) -> Tensor:
 @fused(cuda="grounds:lie_apart")
 def lie_apart(things: Tensor, candidates: Tensor) -> Tensor:
     """Which of the `candidates` have many solid things, above a half, and few on the border."""
-    found = things > 0.5
-    solid = share_around(share_around(found) > 0.99) > 0.01
+    found, solid = things > 0.5, dilate(-dilate(-things, 2), 2) > 0.5
     # Euler's number, from the 2×2 blocks with one pixel and with three: things, less their holes.
     blocks = F.pad(solid.float(), (1, 1, 1, 1))
     blocks = blocks[..., 1:] + blocks[..., :-1]
@@ -62,11 +59,6 @@ def lie_apart(things: Tensor, candidates: Tensor) -> Tensor:
     are_solid = _count(solid) > limits.SOLID * _count(found)
     are_inside = _border(found.float()).mean((1, 2)) < limits.MOST_ON_BORDER
     return candidates & are_many & are_solid & are_inside
-
-
-def share_around(flags: Tensor) -> Tensor:
-    """The share of the 5×5 pixels around each that are set."""
-    return separable_filter(flags.float(), _BOX, _BOX, "symmetric")
 
 
 def _count(flags: Tensor) -> Tensor:

@@ -12,6 +12,7 @@ from torch.nn import functional as F
 
 from torchsal.kernels.superpixels import FALLOFFS, FAR, HOME_SHARE
 from torchsal.ops.backward import Backward
+from torchsal.ops.blocks import block_means
 from torchsal.ops.constants import constant
 from torchsal.ops.dispatch import fused
 from torchsal.ops.linalg import product
@@ -19,7 +20,7 @@ from torchsal.ops.linalg import product
 
 def seeds(planes: Tensor, grid: int) -> Tensor:
     """The centres of the `grid`×`grid` cells themselves."""
-    return F.pad(F.avg_pool2d(planes, planes.shape[-1] // grid), (0, 0, 0, 0, 2, 0))
+    return F.pad(block_means(planes, planes.shape[-1] // grid), (0, 0, 0, 0, 2, 0))
 
 
 @fused(
@@ -78,9 +79,11 @@ def _shares(pixels: Tensor, centers: Tensor) -> Tensor:
     # -|p - c|² is 2 p·c - |c|², but for a term that all nine have.
     slopes = around * constant(FALLOFFS, centers)
     terms = torch.cat([-(slopes * around).sum(3, keepdim=True), 2 * slopes], 3)
-    shares = product(terms, pixels[:, :, :6]).softmax(2)
+    logits = product(terms, pixels[:, :, :6])
+    # Not `softmax`, which onnxruntime takes five times as long for, with its subnormal numbers.
+    powers = (logits - logits.detach().amax(2, keepdim=True)).clamp(min=-30).exp()
     home = constant([HOME_SHARE * (k == 4) for k in range(9)], centers)
-    return home[:, None].add(shares, alpha=1 - HOME_SHARE)
+    return home[:, None] + powers * ((1 - HOME_SHARE) / powers.sum(2, keepdim=True))
 
 
 def _around(values: Tensor, outside: float) -> Tensor:
