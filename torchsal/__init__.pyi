@@ -34,6 +34,7 @@ from .detectors.registry import register as register
 from .evaluation import evaluate as evaluate
 from .postprocess import Blur as Blur
 from .postprocess import CenterPrior as CenterPrior
+from .segment.crops import find_crop as find_crop
 from .segment.objects import find_objects as find_objects
 
 __version__: str

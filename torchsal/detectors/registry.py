@@ -3,6 +3,7 @@
 import pkgutil
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
 
@@ -115,6 +116,19 @@ def find(name: str) -> Factory:
         f"unknown detector {name!r}; choose from {', '.join(list_detectors())}, "
         "or give your own as package.module:Name"
     )
+
+
+def shared_detector(detector: str | nn.Module) -> nn.Module:
+    """The module of a function's `detector=`. That of a name is kept for the next call."""
+    if not isinstance(detector, str | nn.Module):
+        raise TypeError(f"detector must be a name or an nn.Module, got {detector!r}")
+    return _named(detector, find(detector)) if isinstance(detector, str) else detector
+
+
+@lru_cache(4)
+def _named(name: str, factory: object) -> nn.Module:
+    """Kept, since a network takes longer to copy than to run. `factory` is what the name means."""
+    return create(name).eval()
 
 
 def _installed() -> dict[str, EntryPoint]:

@@ -6,6 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from torchsal.ops.constants import constant
+
 # Windows this close to the best count as equal, so that a faint background does not decide.
 _TIE = 0.005
 
@@ -62,6 +64,17 @@ def crop_windows(images: Tensor, tops: Tensor, lefts: Tensor, size: tuple[int, i
     columns = lefts.view(-1, 1, 1, 1) + torch.arange(size[1], device=images.device)
     pixels = (rows * width + columns).flatten(2).expand(-1, channels, -1)
     return images.flatten(2).gather(2, pixels).view(batch, channels, *size)
+
+
+def quantiles(profiles: Tensor, shares: Sequence[float]) -> Tensor:
+    """`(..., len(shares))`: where in [0, 1] each share of a `(..., N)` profile's sum is reached.
+
+    An empty profile has them all in its middle.
+    """
+    totals = profiles.cumsum(-1)[..., None, :]
+    wanted = constant(shares, profiles)[:, None] * totals[..., -1:]
+    passed = ((wanted - totals) / (profiles[..., None, :] + 1e-9) + 1).clamp(0, 1)
+    return torch.where(totals[..., -1] > 0, passed.mean(-1), 0.5)
 
 
 def _window_sums(values: Tensor, lengths: Tensor | int, dim: int) -> Tensor:

@@ -1,7 +1,6 @@
 """The separate objects in an image, with boxes and scores."""
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import Any, TypedDict
 
 import numpy as np
@@ -9,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from torchsal.detectors.inputs import as_tensor, undo_normalization
-from torchsal.detectors.registry import create, find
+from torchsal.detectors.registry import shared_detector
 from torchsal.segment.confidence import ON_COLOR, ON_FEATURES, Rule, confidence
 
 # A speck, or a pinhole, is under this share of the image or of the largest object.
@@ -55,10 +54,7 @@ def find_objects(images: Any, detector: str | nn.Module = "object") -> Any:
     """
     is_list = isinstance(images, list | tuple)
     items = [as_tensor(item) for item in (images if is_list else [images])]
-    if isinstance(detector, str):
-        detector = _named(detector, find(detector))
-    elif not isinstance(detector, nn.Module):
-        raise TypeError(f"detector must be a name or an nn.Module, got {detector!r}")
+    detector = shared_detector(detector)
     normalization = getattr(detector, "mean", None), getattr(detector, "std", None)
     rule = ON_FEATURES if getattr(detector, "features", None) else ON_COLOR
     results: list[Found] = []
@@ -69,12 +65,6 @@ def find_objects(images: Any, detector: str | nn.Module = "object") -> Any:
             shown = undo_normalization(batch, *normalization)
             results += [_objects(*pair, rule) for pair in zip(shown, maps, strict=True)]
     return results if is_list or items[0].ndim > 3 else results[0]
-
-
-@lru_cache(4)
-def _named(name: str, factory: object) -> nn.Module:
-    """Kept, since a network takes longer to copy than to run. `factory` is what the name means."""
-    return create(name).eval()
 
 
 def _objects(image: Tensor, saliency: Tensor, rule: Rule) -> Found:

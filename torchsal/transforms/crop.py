@@ -11,8 +11,9 @@ from torch.utils._pytree import tree_flatten, tree_unflatten
 from torchvision.transforms import v2
 from torchvision.tv_tensors import BoundingBoxes, KeyPoints, Mask
 
-from torchsal.detectors import settings
-from torchsal.ops.windows import best_windows, crop_windows, largest_window
+from torchsal.ops.windows import crop_windows
+from torchsal.segment.composition import Composition
+from torchsal.segment.crops import crop_boxes, window_settings, window_size
 from torchsal.transforms.sample import as_detector, first_image, unwrap, wrap_like
 
 # How many (x, y) points lead a box's numbers. The other formats have one, then sizes and an angle.
@@ -21,7 +22,7 @@ _TARGETS = (BoundingBoxes, KeyPoints, Mask)
 
 
 class SaliencyCrop(v2.Transform):
-    """Crops each of `(..., C, H, W)` images to the window that holds the most saliency.
+    """Crops each of `(..., C, H, W)` images to the window that `find_crop` chooses.
 
     The sample's first image decides. Further images, masks, boxes and key points move along, and
     boxes are clamped to the window as in v2's own crops. With a batch, masks are stacked like the
@@ -30,7 +31,8 @@ class SaliencyCrop(v2.Transform):
     Args:
         size: The window's side, or its height and width. A smaller image is an error.
         aspect: Instead of `size`, the largest window of this width / height.
-        detector: A name, or a module from images to maps.
+        detector: A name, or a module from images to maps. The window is then the one that holds
+            the most of its map.
 
     Raises:
         TypeError: The sample has no image tensor, or `detector` is neither a name nor a module.
@@ -46,15 +48,11 @@ class SaliencyCrop(v2.Transform):
         size: int | Sequence[int] | None = None,
         *,
         aspect: float | None = None,
-        detector: str | nn.Module = "object",
+        detector: str | nn.Module | None = None,
     ) -> None:
         super().__init__()
-        if (size is None) == (aspect is None):
-            raise ValueError(f"give one of size and aspect, got size={size!r}, aspect={aspect!r}")
-        sides = () if size is None else settings.several("size", size, settings.integer, (1, 2))
-        self.size = (sides[0], sides[-1]) if sides else None
-        self.aspect = None if aspect is None else settings.positive("aspect", aspect)
-        self.detector = as_detector(detector)
+        self.size, self.aspect = window_settings(size, aspect)
+        self.detector = Composition() if detector is None else as_detector(detector)
 
     def forward(self, *inputs: Any) -> Any:
         # v2's own forgets which list an item was in, and a mask's shape alone cannot tell.
@@ -71,14 +69,12 @@ class SaliencyCrop(v2.Transform):
 
     @torch.no_grad()
     def make_params(self, flat_inputs: list[Any]) -> dict[str, Any]:
-        maps = self.detector(first_image(flat_inputs))
-        height, width = v2.query_size(flat_inputs)
-        size = self.size or largest_window(height, width, self.aspect or 1)
-        if size[0] > height or size[1] > width:
-            raise ValueError(f"the window {size} does not fit in an image of {(height, width)}")
-        tops, lefts = best_windows(maps.reshape(-1, 1, height, width), *size)
-        corners = torch.stack([lefts, tops], dim=-1).view(*maps.shape[:-3], 2)
-        return {"size": size, "corners": corners}
+        image, image_size = first_image(flat_inputs), v2.query_size(flat_inputs)
+        size = window_size(image_size, self.size, self.aspect)
+        return {
+            "size": size,
+            "corners": crop_boxes(self.detector(image), image_size, size)[..., :2],
+        }
 
     def transform(self, item: Any, params: dict[str, Any]) -> Any:
         size, corners = params["size"], params["corners"].to(item.device)

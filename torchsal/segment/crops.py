@@ -1,0 +1,129 @@
+"""Where to crop."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from torchsal.detectors import settings
+from torchsal.detectors.inputs import as_tensor
+from torchsal.detectors.registry import shared_detector
+from torchsal.ops.windows import best_windows, largest_window, quantiles
+from torchsal.segment.composition import Composition
+
+#: A subject that has the gaze to itself is centred. One that has no more than the rest of the image
+#: may be a mistake, and may lose `DOUBT` of the side.
+CENTRING, DOUBT = 4.0, 0.1
+_STRAY = 0.005  # of a subject, at either end
+_BESIDE = 0.06  # of the side: gaze this near to a subject is on it
+
+
+def window_settings(
+    size: int | Sequence[int] | None, aspect: float | None
+) -> tuple[tuple[int, int] | None, float | None]:
+    """A checked height and width, or a checked aspect."""
+    if (size is None) == (aspect is None):
+        raise ValueError(f"give one of size and aspect, got size={size!r}, aspect={aspect!r}")
+    if size is None:
+        return None, settings.positive("aspect", aspect)
+    sides = settings.several("size", size, settings.integer, (1, 2))
+    return (sides[0], sides[-1]), None
+
+
+def window_size(
+    image_size: Sequence[int], size: tuple[int, int] | None, aspect: float | None
+) -> tuple[int, int]:
+    """The height and width that `window_settings` give in an image."""
+    height, width = image_size
+    size = size or largest_window(height, width, aspect or 1)
+    if size[0] > height or size[1] > width:
+        raise ValueError(f"the window {size} does not fit in an image of {(height, width)}")
+    return size
+
+
+@torch.no_grad()
+def find_crop(
+    images: Any,
+    aspect: float | None = None,
+    *,
+    size: int | Sequence[int] | None = None,
+    detector: str | nn.Module | None = None,
+) -> Tensor:
+    """Find the best window of each image.
+
+    It holds the whole subject if that fits, and otherwise its top, with headroom. Beyond that it
+    goes where people look.
+
+    Args:
+        images: One `(3 or 1, H, W)` image, uint8 or float in [0, 1], or a PIL image; or a batch or
+            a list of them.
+        aspect: Take the largest window of this width / height.
+        size: Instead of `aspect`, the window's side, or its height and width.
+        detector: A name, or a module from images to maps. The window is then the one that holds
+            the most of its map.
+
+    Returns:
+        int64 `(..., 4)` on the images' device: left, top, right and bottom, the last two excluded.
+
+    Raises:
+        TypeError: The images or the detector are not of such a kind.
+        ValueError: The window does not fit, or the images have another layout or range.
+
+    Example:
+        >>> image = torch.ones(3, 120, 240)
+        >>> image[1:, 30:90, 150:210] = 0
+        >>> find_crop(image, aspect=1).tolist()
+        [120, 0, 240, 120]
+    """
+    window = window_settings(size, aspect)
+    module = _composition() if detector is None else shared_detector(detector)
+
+    def boxes(batch: Tensor) -> Tensor:
+        sizes = batch.shape[-2:], window_size(batch.shape[-2:], *window)
+        return crop_boxes(module.to(batch.device)(batch), *sizes)
+
+    if not isinstance(images, list | tuple):
+        return boxes(as_tensor(images))
+    found = [boxes(as_tensor(item)).view(-1, 4) for item in images]
+    return torch.cat(found) if found else torch.empty(0, 4, dtype=torch.int64)
+
+
+_composition = cache(Composition)
+
+
+def crop_boxes(planes: Tensor, image_size: Sequence[int], window_size: Sequence[int]) -> Tensor:
+    """`(..., 4)` boxes, from `Composition`'s planes or from `(..., 1, h, w)` maps of any size."""
+    *batch, channels, rows, columns = planes.shape
+    planes = planes.detach().reshape(-1, channels, rows, columns)
+    sides = list(zip((rows, columns), image_size, window_size, strict=True))
+    lengths = [max(1, round(window * cells / side)) for cells, side, window in sides]
+    places, starts = best_windows(planes[:, :1], *lengths), []
+    for dim, (cells, side, window) in enumerate(sides):
+        room = cells - lengths[dim]
+        start = (
+            places[dim] * ((side - window) / room) if room else places[dim] + (side - window) / 2
+        )
+        if channels > 1:
+            start = side * _around_subject(start / side, window / side, planes.sum(3 - dim))
+        starts.append(
+            places[dim]
+            if (channels, cells) == (1, side)
+            else start.round().long().clamp(0, side - window)
+        )
+    top, left = starts
+    boxes = torch.stack([left, top, left + window_size[1], top + window_size[0]], 1)
+    return boxes.view(*batch, 4)
+
+
+def _around_subject(start: Tensor, length: float, profiles: Tensor) -> Tensor:
+    """Move a window along one axis until it holds the whole subject, if it can. All in shares."""
+    _, subject, gaze = profiles.unbind(1)
+    first, last = quantiles(subject, (_STRAY, 1 - _STRAY)).unbind(1)
+    steps = (torch.arange(gaze.shape[1], device=gaze.device) + 0.5) / gaze.shape[1]
+    is_elsewhere = (steps < first[:, None] - _BESIDE) | (steps > last[:, None] + _BESIDE)
+    elsewhere = (gaze * is_elsewhere).sum(1) / (is_elsewhere.sum(1) * gaze.mean(1) + 1e-9)
+    doubt, spare = elsewhere.clamp(max=1), length - (last - first)
+    margin = spare / 2 * (1 - doubt) ** CENTRING - DOUBT * doubt.square()
+    return torch.where(spare >= 0, start.clamp(last + margin - length, first - margin), start)
