@@ -56,7 +56,10 @@ def test_old_pickles_give_their_maps():
     image = read_image(STORED / "set/images/rocket.jpg")
     for name, expected in np.load(STORED / "maps.npz").items():
         model = models[name]
-        if isinstance(model, torchsal.ObjectSaliency):  # Its maps have changed since.
+        # The maps of these two have changed since.
+        if isinstance(model, torchsal.GazeSaliency):
+            expected = 255 * torchsal.GazeSaliency()(image).numpy()
+        if isinstance(model, torchsal.ObjectSaliency):
             features = model.features and model.features.module
             expected = 255 * torchsal.ObjectSaliency(features)(image).numpy()
         assert np.abs(255 * model(image).numpy() - expected).mean() < 0.6, name

@@ -16,7 +16,7 @@ from torchsal.ops.maps import centered_gaussian, to_floats
 from torchsal.ops.resample import fit, resize
 from torchsal.ops.windows import quantiles
 
-GAZE, CENTER, CENTER_SIGMA = 1.3, 1.6, 0.33  # weights beside the subject's 1; a share of the side
+GAZE, CENTER, CENTER_SIGMA = 1.3, 1.3, 0.36  # weights beside the subject's 1; a share of the side
 HEAD, UPRIGHT_HEAD = 0.4, 5.0  # the weight of any subject's top, and what an upright one adds
 REACH, UPRIGHT_REACH = 0.1, 0.5  # in the subject's heights: how far above its map a head may be
 SLENDER, STEEPNESS = 2.8, 6.0  # how slender a subject is that counts as half upright
@@ -83,26 +83,18 @@ def compose(subject: Tensor, gaze: Tensor, images: Tensor, aspect: float) -> Ten
     depth = (down - top) / height
     middle = (_unit(subject * (-3 * depth.relu()).exp()) * across).sum((2, 3), keepdim=True)
     column = (-0.5 * ((across - middle) / (HEAD_WIDTH * width)).square()).exp()
-    is_busy = ((_steps_across(images) * column[..., 1:]).amax(3, keepdim=True) / CLEAR - 1).clamp(
-        0, 1
-    )
+    sharpest = (_steps_across(images) * column[..., 1:]).amax(3, keepdim=True)
+    is_busy = (sharpest / CLEAR - 1).clamp(0, 1)
     is_joined = torch.where(depth > 0, 1, is_busy).flip(2).cummin(2).values.flip(2)
     above = is_joined * (depth.clamp(max=0) / (REACH + UPRIGHT_REACH * upright)).exp()
     head = column * above * (-0.5 * (depth.relu() / HEAD_DEPTH).square()).exp()
+    head = head * subject.amax((2, 3), keepdim=True)  # An empty map has none.
 
     center, looks = centered_gaussian((_SIDE, _SIDE), CENTER_SIGMA, gaze), (gaze + 0.02).sqrt()
     worth = _unit(subject * looks) + GAZE * _unit(gaze * center) + CENTER * _unit(center)
-    worth = worth + (HEAD + UPRIGHT_HEAD * upright) * _unit(
-        head * looks * subject.amax((2, 3), keepdim=True)
-    )
-    claimed = torch.maximum(
-        subject,
-        (depth < 0)
-        * (column > 0.6)
-        * (above * upright > CLAIM)
-        * subject.amax((2, 3), keepdim=True),
-    )
-    return torch.cat([worth, claimed, gaze], 1)
+    worth = worth + (HEAD + UPRIGHT_HEAD * upright) * _unit(head * looks)
+    is_claimed = (depth < 0) & (head * upright > CLAIM)
+    return torch.cat([worth, torch.where(is_claimed, 1, subject), gaze], 1)
 
 
 def _steps_across(images: Tensor) -> Tensor:

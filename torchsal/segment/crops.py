@@ -99,20 +99,18 @@ def crop_boxes(planes: Tensor, image_size: Sequence[int], window_size: Sequence[
     planes = planes.detach().reshape(-1, channels, rows, columns)
     sides = list(zip((rows, columns), image_size, window_size, strict=True))
     lengths = [max(1, round(window * cells / side)) for cells, side, window in sides]
-    places, starts = best_windows(planes[:, :1], *lengths), []
-    for dim, (cells, side, window) in enumerate(sides):
-        room = cells - lengths[dim]
-        start = (
-            places[dim] * ((side - window) / room) if room else places[dim] + (side - window) / 2
-        )
+    places = best_windows(planes[:, :1], *lengths)
+
+    def start(dim: int) -> Tensor:
+        cells, side, window = sides[dim]
+        # As a share of the room that the window has, so that it can reach either edge.
+        room, place = cells - lengths[dim], places[dim]
+        pixel = place * ((side - window) / room) if room else place + (side - window) / 2
         if channels > 1:
-            start = side * _around_subject(start / side, window / side, planes.sum(3 - dim))
-        starts.append(
-            places[dim]
-            if (channels, cells) == (1, side)
-            else start.round().long().clamp(0, side - window)
-        )
-    top, left = starts
+            pixel = side * _around_subject(pixel / side, window / side, planes.sum(3 - dim))
+        return pixel.round().long().clamp(0, side - window)
+
+    top, left = start(0), start(1)
     boxes = torch.stack([left, top, left + window_size[1], top + window_size[0]], 1)
     return boxes.view(*batch, 4)
 
