@@ -57,11 +57,9 @@ def test_old_pickles_give_their_maps():
     for name, expected in np.load(STORED / "maps.npz").items():
         model = models[name]
         # The maps of these two have changed since.
-        if isinstance(model, torchsal.GazeSaliency):
-            expected = 255 * torchsal.GazeSaliency()(image).numpy()
-        if isinstance(model, torchsal.ObjectSaliency):
+        if isinstance(model, torchsal.ObjectSaliency | torchsal.GazeSaliency):
             features = model.features and model.features.module
-            expected = 255 * torchsal.ObjectSaliency(features)(image).numpy()
+            expected = 255 * type(model)(features=features)(image).numpy()
         assert np.abs(255 * model(image).numpy() - expected).mean() < 0.6, name
     assert torch.equal(models["append"](image), torchsal.transforms.AppendSaliency("mspca")(image))
     assert models["crop"](image).shape == (3, 32, 32)

@@ -10,6 +10,7 @@ from torch.nn import functional as F
 from torchsal.detectors.base import Common
 from torchsal.detectors.gaze import GazeSaliency
 from torchsal.detectors.object import ObjectSaliency
+from torchsal.detectors.stages import cell_grid
 from torchsal.ops.constants import constant
 from torchsal.ops.resample import resize
 
@@ -19,9 +20,6 @@ _REVISIONS = {
     OBJECT_MODEL: "0d9846e56b43a21fa46d7f3f5070f0506a5795a9",
     GAZE_MODEL: "ed25f3a31f01632728cabb09d1542f84ab7b0056",
 }
-_LEAST_TOKENS = 16
-_MOST_ENLARGED = 2  # a small image gets fewer tokens
-_MOST_ELONGATED = 4  # a longer strip is squeezed
 _MEAN, _STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
@@ -35,7 +33,7 @@ class Dino(nn.Module):
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         network, patch = self.network, self.network.config.patch_size
-        rows, columns = _token_grid(images.shape[-2], images.shape[-1], patch, self.tokens)
+        rows, columns = cell_grid(images.shape[-2], images.shape[-1], patch, self.tokens)
         images = resize(images, (rows * patch, columns * patch))
         mean, std = (constant(values, images).view(3, 1, 1) for values in (_MEAN, _STD))
         tokens = network.embeddings((images - mean) / std)
@@ -59,12 +57,6 @@ class _Pointwise(nn.Linear):
         planes = tokens.reshape(1, -1, 1, self.in_features).permute(0, 3, 1, 2)
         planes = F.conv2d(planes, self.weight[..., None, None], self.bias)
         return planes.permute(0, 2, 3, 1).reshape(*tokens.shape[:-1], self.out_features)
-
-
-def _token_grid(height: int, width: int, patch: int, most: int) -> tuple[int, int]:
-    count = max(min(height * width * (_MOST_ENLARGED / patch) ** 2, most), _LEAST_TOKENS)
-    aspect = min(max(height / width, 1 / _MOST_ELONGATED), _MOST_ELONGATED)
-    return round(math.sqrt(count * aspect)), round(math.sqrt(count / aspect))
 
 
 def _class_attention(layer: Any, tokens: Tensor, heads: int) -> Tensor:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -39,6 +40,17 @@ class Filter(NamedTuple):
     def margins(self) -> tuple[int, int]:
         """How far it reaches before the first pixel, and after the last."""
         return max(0, -self.start), max(0, self.start + self.span)
+
+    def sources(self, size: int, border: Border) -> np.ndarray | None:
+        """Where each position of a padded axis takes its value from; -1 for a zero.
+
+        None if the taps all lie to one side of the output pixel.
+        """
+        if sum(self.margins) != self.span:
+            return None
+        if border == "zeros":
+            return np.pad(np.arange(size), self.margins, constant_values=-1)
+        return np.pad(np.arange(size), self.margins, "edge" if border == "replicate" else border)
 
     def reversed(self) -> "Filter":
         """The transpose, away from the borders."""

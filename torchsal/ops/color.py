@@ -66,9 +66,9 @@ def rgb_to_lab(images: Tensor) -> Tensor:
 )
 def lab(images: Tensor, to_xyz: Matrix) -> Tensor:
     """CIELab, given the matrix from linear RGB to white-relative XYZ."""
-    # The clamps keep the unused branch's gradient finite.
-    curved = ((images.clamp_min(0.04045) + 0.055) / 1.055) ** 2.4
+    # The clamps keep the unused branch's gradient finite. onnxruntime's own powers are slow.
+    curved = (2.4 * ((images.clamp_min(0.04045) + 0.055) / 1.055).log()).exp()
     xyz = _mix(torch.where(images > 0.04045, curved, images / 12.92), to_xyz)
-    root = xyz.clamp_min(0.008856) ** (1 / 3)
+    root = (xyz.clamp_min(0.008856).log() / 3).exp()
     x, y, z = torch.where(xyz > 0.008856, root, 7.787 * xyz + 16 / 116).unbind(-3)
     return torch.stack([116 * y - 16, 500 * (x - y), 200 * (y - z)], -3)

@@ -73,6 +73,7 @@ def _filter_backward(
     Backward(["planes"], _filter_backward),
     cpu="filters:separable_filter",
     cuda="filters:separable_filter",
+    export="filters:separable_filter",
 )
 def separable_filter(
     planes: Tensor, vertical: Filter, horizontal: Filter, border: Border

@@ -43,14 +43,9 @@ def _separable_filter(
 
 @lru_cache(256)
 def _padding(size: int, filter: Filter, border: Border) -> Padding | None:
-    widths, index = (-filter.start, filter.start + filter.span), np.arange(size)
-    if min(widths) < 0:
+    if (sources := filter.sources(size, border)) is None:
         return None
-    if border == "zeros":
-        sources = np.pad(index, widths, constant_values=-1)
-    else:
-        sources = np.pad(index, widths, "edge" if border == "replicate" else border)
-    return sources, np.array(filter.taps, float32), filter.dilation, widths[0]
+    return sources, np.array(filter.taps, float32), filter.dilation, -filter.start
 
 
 def separable_filter(

@@ -5,8 +5,10 @@ Numba's pool would abort forked DataLoader workers; these run one job, in place.
 
 import os
 import threading
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 from functools import cache
 
 import torch
@@ -26,12 +28,14 @@ def run_together(jobs: Sequence[Work]) -> None:
     if len(jobs) == 1:
         jobs[0]()
         return
-    waiting, errors = iter(jobs), []
+    waiting, errors, caller = deque(jobs), [], threading.get_ident()
 
     def work() -> None:
+        # From opposite ends, so that from kernel to kernel the caller's images stay in its cache.
+        take = waiting.popleft if threading.get_ident() == caller else waiting.pop
         try:
             _THREAD.in_team = True
-            for job in waiting:
+            for job in _until_empty(take):
                 job()
         except Exception as error:  # cannot cross OpenMP's callback
             errors.append(error)
@@ -41,6 +45,12 @@ def run_together(jobs: Sequence[Work]) -> None:
     (openmp_team() or _pool_team)(work)
     if errors:
         raise errors[0]
+
+
+def _until_empty(take: Callable[[], Work]) -> Iterator[Work]:
+    with suppress(IndexError):
+        while True:
+            yield take()
 
 
 def _pool_team(work: Work) -> None:
