@@ -59,7 +59,8 @@ def test_old_pickles_give_their_maps():
         # The maps of these two have changed since.
         if isinstance(model, torchsal.ObjectSaliency | torchsal.GazeSaliency):
             features = model.features and model.features.module
-            expected = 255 * type(model)(features=features)(image).numpy()
+            others = {"center_prior": model.center_prior} if "gaze" in name else {}
+            expected = 255 * type(model)(features=features, **others)(image).numpy()
         assert np.abs(255 * model(image).numpy() - expected).mean() < 0.6, name
     assert torch.equal(models["append"](image), torchsal.transforms.AppendSaliency("mspca")(image))
     assert models["crop"](image).shape == (3, 32, 32)

@@ -37,11 +37,14 @@ def mix_channels(images: Tensor, matrix: Matrix) -> Tensor:
 
 def _mix(images: Tensor, matrix: Matrix) -> Tensor:
     # Not a matrix product, which a user's TF32 or bfloat16 switch would round.
-    first, *others = images.unbind(-3)
-    mixed = [first * row[0] for row in matrix]
-    for k, plane in enumerate(others, 1):
-        mixed = [total.add(plane, alpha=row[k]) for total, row in zip(mixed, matrix, strict=True)]
-    return torch.stack(mixed, -3)
+    def mixed(weights: tuple[float, ...]) -> Tensor:
+        (plane, weight), *others = zip(images.unbind(-3), weights, strict=True)
+        total = plane * weight
+        for plane, weight in others:
+            total = total.add(plane, alpha=weight)
+        return total
+
+    return torch.stack(list(map(mixed, matrix)), -3)
 
 
 def rgb_to_grey(images: Tensor) -> Tensor:
