@@ -37,7 +37,7 @@ def test_colours_name_bad_input(convert, spoil, message):
 
 @pytest.mark.parametrize("channels", [1, 2, 4])
 def test_the_colour_kernel_reads_only_three_channels(channels):
-    with pytest.raises(ValueError, match="unpack"):
+    with pytest.raises(ValueError, match="zip"):
         color.rgb_to_lab(torch.zeros(3, channels, 8, 8))
 
 

@@ -18,7 +18,7 @@ from torchsal.ops.windows import quantiles
 
 GAZE, CENTER, CENTER_SIGMA = 1.3, 1.3, 0.36  # weights beside the subject's 1; a share of the side
 HEAD, UPRIGHT_HEAD = 0.4, 5.0  # the weight of any subject's top, and what an upright one adds
-REACH, UPRIGHT_REACH = 0.1, 0.5  # in the subject's heights: how far above its map a head may be
+REACH, UPRIGHT_REACH = 0.1, 1.4  # how far above its map a head may be, in heights and in widths
 SLENDER, STEEPNESS = 2.8, 6.0  # how slender a subject is that counts as half upright
 HEAD_DEPTH, HEAD_WIDTH = 0.1, 0.45  # sigmas, in the subject's height and width
 CLAIM = 0.2  # a place that is this likely to be the head counts as subject
@@ -86,7 +86,8 @@ def compose(subject: Tensor, gaze: Tensor, images: Tensor, aspect: float) -> Ten
     sharpest = (_steps_across(images) * column[..., 1:]).amax(3, keepdim=True)
     is_busy = (sharpest / CLEAR - 1).clamp(0, 1)
     is_joined = torch.where(depth > 0, 1, is_busy).flip(2).cummin(2).values.flip(2)
-    above = is_joined * (depth.clamp(max=0) / (REACH + UPRIGHT_REACH * upright)).exp()
+    reach = REACH * height + UPRIGHT_REACH * upright * width * aspect
+    above = is_joined * ((down - top).clamp(max=0) / reach).exp()
     head = column * above * (-0.5 * (depth.relu() / HEAD_DEPTH).square()).exp()
     head = head * subject.amax((2, 3), keepdim=True)  # An empty map has none.
 
