@@ -57,7 +57,7 @@ class ObjectSaliency(Detector):
     """
 
     capabilities = Detector.capabilities | {"onnx"}
-    least_pixels = 2**15
+    least_pixels = 2**13
 
     def __init__(self, features: nn.Module | None = None, **common: Unpack[Common]) -> None:
         super().__init__(**common)
@@ -69,6 +69,9 @@ class ObjectSaliency(Detector):
         size = super().working_size(size)
         return size if self.features else (_edge_side(size, _scale(size)[0]),) * 2
 
+    def footprint(self, size: Sequence[int]) -> int:
+        return max(super().footprint(size), 2 * _scale(size)[0] ** 2)
+
     def score(self, images: Tensor) -> Tensor:
         side, grid = FEATURE_SCALE if self.features else _scale(images.shape[-2:])
         edge_side = _edge_side(images.shape[-2:], side)
@@ -76,17 +79,17 @@ class ObjectSaliency(Detector):
         if (boxes := backdrops.framed_pictures(resize(square, (side, side)))) is not None:
             square = reframe(square, boxes)
             images = reframe(images, boxes) if self.features else square
-        peak = _peak(square)
+        gain = _peak(square).reciprocal()
 
         def lab_and_smooth(side: int) -> tuple[Tensor, Tensor]:
-            lab = rgb_to_lab(resize(square, (side, side)) / peak)
+            lab = rgb_to_lab(gain * resize(square, (side, side)))
             return lab, separable_filter(lab, _FINE, _FINE, "reflect")
 
         lab, smooth = lab_and_smooth(side)
         centers, areas = superpixels(lab, smooth, grid)
         regions, recipe = describe(centers, areas), ON_COLOR
         if self.features:
-            features = self.features((images / peak).clamp(max=1))
+            features = self.features((gain * images).clamp(max=1))
             regions, recipe = with_features(regions, *features), ON_FEATURES
         figure = find_figure(regions, recipe).view_as(areas)
 

@@ -6,9 +6,9 @@ from torch.nn import functional as F
 from torchsal.ops.dispatch import fused
 
 
-@fused(cpu="blocks:block_means", export="blocks:block_means")
+@fused(export="blocks:block_means")
 def block_means(planes: Tensor, side: int) -> Tensor:
-    """The mean of each square in a tiling. `side` divides both of the planes' own."""
+    """The mean of each square in a tiling."""
     return F.avg_pool2d(planes, side)
 
 

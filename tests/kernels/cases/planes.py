@@ -104,7 +104,6 @@ CASES = {
 }
 
 CPU_CASES = {
-    "block-means": (blocks.block_means, lambda: (random(2, 3, 6, 39), 3), 1e-6),
     "dilate": (blocks.dilate, lambda: (random(2, 2, 3, 37) - 2, 2), 0),
     "pool-large": (superpixels.pool, lambda: _superpixels(7, 96, 16), 1e-5),
     "pool-finest": (superpixels.pool, lambda: _superpixels(4, 48, 24), 1e-5, 1e-3),

@@ -198,7 +198,7 @@ def pool(planes: Tensor, centers: Tensor) -> tuple[Tensor, Tensor]:
     block = triton.next_power_of_2(9 * (side // grid) ** 2)
     inputs = planes.contiguous(), centers.contiguous()
     layout = depth, channels, grid, side // grid, block
-    _pool[(batch * grid * grid,)](*inputs, out, areas, *layout, num_warps=max(1, block // 256))
+    _pool[(batch * grid * grid,)](*inputs, out, areas, *layout, num_warps=max(1, block // 128))
     return out, areas
 
 
