@@ -15,7 +15,7 @@ from torchsal.ops.backward import Backward
 from torchsal.ops.dispatch import fused
 from torchsal.ops.linalg import product, whitener
 
-_WORST_CONDITION = 1e4  # of a leaky Laplacian
+_WORST_CONDITION = 1e3  # of a leaky Laplacian; those of pictures reach 200
 
 
 def _likeness_backward(grad: Tensor, result: Tensor, points: Tensor) -> list[Tensor]:
@@ -145,8 +145,19 @@ def diffusion_matrix(links: Tensor, leaks: Tensor) -> Tensor:
     """(B, N, N): the inverse of the graph's Laplacian plus the positive (B, 1, N) `leaks`."""
     identity = torch.eye(links.shape[2], dtype=links.dtype, device=links.device)
     diagonal = identity * (links.sum(1, keepdim=True) + leaks)
-    root = whitener(diagonal.scatter_add(1, _ends(links), -links), _WORST_CONDITION)
+    root = _whitener_by_halves(diagonal.scatter_add(1, _ends(links), -links))
     return product(root.mT, root)
+
+
+def _whitener_by_halves(matrices: Tensor) -> Tensor:
+    """An exported `whitener` iterates on its matrices, so two of half the side take a quarter of
+    the time."""
+    half = matrices.shape[2] // 2
+    upper = whitener(matrices[:, :half, :half], _WORST_CONDITION)
+    overlap = product(matrices[:, half:, :half], upper.mT)
+    lower = whitener(matrices[:, half:, half:] - product(overlap, overlap.mT), _WORST_CONDITION)
+    corner = -product(lower, product(overlap, upper))
+    return torch.cat([F.pad(upper, (0, lower.shape[2])), torch.cat([corner, lower], 2)], 1)
 
 
 def _diffuse_backward(

@@ -144,10 +144,8 @@ def vote(
 
 def _posterior(alike: Tensor, figure: Tensor, ground: Tensor, prior: Tensor) -> Tensor:
     """How surely each region is figure, by its density in two weighted samples of the regions."""
-    part, rest = (
-        (weighted_sums(torch.cat([figure, ground], 1), alike) + LEAST_DENSITY).log().chunk(2, 1)
-    )
-    return (part - rest + prior).sigmoid()
+    part, rest = (weighted_sums(torch.cat([figure, ground], 1), alike) + LEAST_DENSITY).chunk(2, 1)
+    return ((part / rest).log() + prior).sigmoid()
 
 
 def _border(positions: Tensor, areas: Tensor) -> Tensor:
