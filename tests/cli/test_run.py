@@ -81,12 +81,11 @@ def test_the_default_is_object_on_any_mix_of_sizes(tmp_path, device):
         assert np.abs(pixels(tmp_path / "out" / name) - 255 * expected[0].cpu().numpy()).max() < 0.8
 
 
-def test_a_cutout_has_the_map_as_alpha_and_nothing_of_what_it_hides(source, device):
-    alpha = written(source, "--device", device)
-    shown = alpha[..., None] >= 32
-    assert 0.1 < shown.mean() < 0.98
-    expected = np.dstack([pixels(source), alpha]) * shown
-    assert np.array_equal(written(source, "--write", "cutout", "--device", device), expected)
+def test_a_cutout_is_draws(source, device):
+    image = torchsal.io.read_image(source)
+    expected = torchsal.draw.cutout(image, saliency(source)).permute(1, 2, 0).numpy()
+    cutout = written(source, "--write", "cutout", "--device", device)
+    assert 0.02 < (cutout[..., 3] > 0).mean() < 0.98 and np.abs(cutout - expected).mean() < 0.1
 
 
 def logo(colour, shape):
@@ -112,17 +111,18 @@ def test_a_logo_on_transparency_survives(source, colour, shape):
     assert cutout[..., 3].sum() > 0.95 * original[..., 3].sum()
     mask = written(source, "-m", "object", "--write", "mask") > 0
     assert not mask[~visible].any() and mask[visible].mean() > 0.95
-    crop = written(source, "-m", "object", "--write", "crop")
-    assert crop.shape == (120, 120, 4) and crop[..., 3].sum() == original[..., 3].sum()
+    for method in ["-m", "object"], []:
+        invoke("run", source, source.with_name("crop.png"), "--write", "crop", *method)
+        crop = pixels(source.with_name("crop.png"))
+        assert crop.shape == (120, 120, 4) and crop[..., 3].sum() == original[..., 3].sum()
 
 
 def test_a_photograph_with_clear_corners_still_loses_its_ground(source):
     rounded = picture().convert("RGBA")
     rounded.putpixel((0, 0), (0, 0, 0, 0))
     rounded.save(source)
-    saliency = written(source, "-m", "object")
     alpha = written(source, "-m", "object", "--write", "cutout")[..., 3]
-    assert np.array_equal(alpha, saliency * (saliency >= 32)) and (alpha == 0).mean() > 0.3
+    assert (alpha == 255).any() and (alpha == 0).mean() > 0.3
 
 
 def test_an_overlay_blends_heat_colours(source, device):
@@ -164,7 +164,8 @@ def test_a_16_bit_image_gives_the_picture_of_its_twin(source, kind):
     Image.fromarray(grey).save(source)
     expected = written(source, "--write", kind)
     Image.fromarray(grey.astype(np.uint16) * 257).save(source)
-    assert np.abs(written(source, "--write", kind) - expected).mean() < 0.01
+    scale = 257 if kind == "crop" else 1  # A crop keeps its bits.
+    assert np.abs(written(source, "--write", kind) / scale - expected).mean() < 0.01
 
 
 def test_settings_are_parsed_for_each_method():

@@ -100,7 +100,7 @@ def _parse_value(text: str) -> Any:
 
 def build_detector(
     method: str, settings: dict[str, Any], blur: float, center_prior: bool
-) -> torch.nn.Module:
+) -> torch.nn.Sequential:
     """The named detector, followed by the blur and the centre prior if they are asked for."""
     import torch
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import math
 import os
 import sys
 from pathlib import Path
@@ -18,6 +16,14 @@ from torchsal.cli.options import (
     parse_settings,
     single,
 )
+from torchsal.cli.product import (
+    DEFAULT_QUALITY,
+    FORMATS,
+    Product,
+    parse_aspect,
+    parse_out,
+    parse_size,
+)
 from torchsal.cli.startup import import_torch
 
 if TYPE_CHECKING:
@@ -27,38 +33,45 @@ DEFAULT_METHOD = "object"
 _FAILURES_SHOWN = 20
 
 
-def _aspect(text: str) -> float:
-    width, _, height = text.partition(":")
-    with contextlib.suppress(ValueError, ZeroDivisionError):
-        if 0 < (aspect := float(width) / float(height or 1)) < math.inf:
-            return aspect
-    raise ValueError(f"expected a ratio such as 16:9 or 1.5, got {text!r}")
-
-
 @click.command("run")
 @click.argument("source", metavar="IN", type=click.Path(exists=True, path_type=Path))
-@click.argument("folder", metavar="OUT", type=click.Path(file_okay=False, path_type=Path))
+@click.argument("out", metavar="OUT", type=click.Path())
 @single(
     "-m",
     "--method",
-    default=DEFAULT_METHOD,
-    show_default=True,
-    help="See `torchsal list`; or package.module:Name.",
+    help=f"See `torchsal list`; or package.module:Name.  [default: {DEFAULT_METHOD}; and crops are "
+    "composed around the subject]",
 )
 @single(
     "--write",
     "kind",
-    type=click.Choice(["map", "overlay", "mask", "cutout", "crop"]),
-    default="map",
-    show_default=True,
-    help="What to make of each image.",
+    type=click.Choice(list(FORMATS)),
+    help="What to make of each image.  [default: map]",
+)
+@single(
+    "--format",
+    type=click.Choice(["png", "jpeg", "jpg", "webp", "npy"], case_sensitive=False),
+    help="npy holds a map as float32.  [default: png]",
+)
+@single(
+    "--quality",
+    type=click.IntRange(1, 100),
+    help=f"For jpeg and webp.  [default: {DEFAULT_QUALITY}]",
 )
 @single(
     "--segment",
     type=click.Choice(["otsu", "twice-mean", "mean-shift"]),
     help="How --write mask divides a map.  [default: otsu]",
 )
-@single("--aspect", type=_aspect, metavar="W:H", help="For --write crop.  [default: 1:1]")
+@click.option(
+    "--aspect",
+    "aspects",
+    multiple=True,
+    type=parse_aspect,
+    metavar="W:H",
+    help="For --write crop; or several, for --write json.  [default: 1:1]",
+)
+@single("--size", type=parse_size, metavar="WxH", help="For --write crop: exactly this size.")
 @single(
     "--output-size",
     type=click.IntRange(min=1),
@@ -78,11 +91,14 @@ def _aspect(text: str) -> float:
 @detector_options
 def run_command(
     source: Path,
-    folder: Path,
-    method: str,
-    kind: str,
+    out: str,
+    method: str | None,
+    kind: str | None,
+    format: str | None,
+    quality: int | None,
     segment: str | None,
-    aspect: float | None,
+    aspects: tuple[tuple[str, float], ...],
+    size: tuple[int, int] | None,
     output_size: int | None,
     listing: BinaryIO | None,
     overwrite: bool,
@@ -93,44 +109,49 @@ def run_command(
     batch_size: int | None,
     workers: int | None,
 ) -> None:
-    """Write a saliency map for each image.
+    """Write a map, a crop, a cut-out or the boxes of each image.
 
-    IN is an image or a folder tree, and IN/a/x.jpg becomes OUT/a/x.png. A second run keeps what is
-    up to date and makes the rest. Under torchrun, the processes share the files.
+    IN is an image or a folder tree, and IN/a/x.jpg becomes OUT/a/x.png. For one image, OUT may be
+    a file's name. A second run keeps what is up to date and makes the rest. Under torchrun, the
+    processes share the files.
     """
-    if segment and kind != "mask":
-        raise click.UsageError("--segment needs --write mask")
-    if aspect and kind != "crop":
-        raise click.UsageError("--aspect needs --write crop")
+    folder, name = parse_out(source, out, kind)
+    product = Product.of(
+        kind, format, name, quality=quality, segment=segment, aspects=dict(aspects), size=size
+    )
+    if size and output_size:
+        raise click.UsageError("--size sets the size: leave out --output-size")
     if listing and not source.is_dir():
         raise click.UsageError("with --files, IN is the folder that holds the listed images")
+    # Whoever adjusts a map wants the crops to follow it.
+    composes = not (method or assignments or blur or center_prior)
+    method = DEFAULT_METHOD if method is None else method
     settings = parse_settings([method], assignments)[method]
     if not settings.get("normalize", True):
-        raise click.UsageError("an 8-bit picture cannot hold the scores of normalize=False")
+        if product.format != "npy":
+            raise click.UsageError(
+                "the scores of normalize=False need --format npy: no 8-bit picture can hold them"
+            )
+        if blur or center_prior:
+            raise click.UsageError("--blur and --center-prior would undo normalize=False")
 
     import_torch()
     from torchsal import distributed
-    from torchsal.runner import render
     from torchsal.runner.job import Job, run_job
+    from torchsal.segment.composition import Composition
 
-    renderers: dict[str, render.Renderer] = {
-        "map": render.GreyMap(),
-        "overlay": render.Overlay(),
-        "mask": render.Mask(segment or "otsu"),
-        "cutout": render.Cutout(),
-        "crop": render.Crop(aspect or 1.0),
-    }
-    detector = build_detector(method, settings, blur, center_prior)
-    means = output_size, batch_size, workers, overwrite
-    job = Job(detector, renderers[kind], choose_device(device), *means)
+    stages = build_detector(method, settings, blur, center_prior)
+    detector = Composition() if composes and kind == "crop" else stages
+    means = choose_device(device), output_size, batch_size, workers, overwrite
+    job = Job(detector, product.renderer(stages[0], composes), *means, product.writer())
     with distributed.process_group():
-        report = run_job(job, source, folder, listing)
+        report = run_job(job, source, folder, listing, product.name)
         # torchrun ends every rank when one fails, so only the one that reports may fail.
         if distributed.rank() == 0:
-            conclude(report, folder)
+            conclude(report, folder, product.name)
 
 
-def conclude(report: Report, folder: Path) -> None:
+def conclude(report: Report, folder: Path, name: str | None = None) -> None:
     """Say what happened, and exit unless every image has its output."""
     from torchsal.runner.report import INTERRUPTED
 
@@ -140,8 +161,9 @@ def conclude(report: Report, folder: Path) -> None:
         click.echo(f"All failures are listed in {click.format_filename(report.log)}", err=True)
     if report.replaced:
         click.echo(f"Earlier outputs: {report.replaced} replaced", err=True)
+    place = folder / name if name else f"{folder}{os.sep}"
     click.echo(
-        f"{click.format_filename(folder)}{os.sep}: {report.written} written, "
+        f"{click.format_filename(place)}: {report.written} written, "
         f"{report.kept} up to date, {len(report.failures)} failed"
     )
     if report.stopped:

@@ -90,7 +90,7 @@ def read_image(
     if isinstance(source, Image.Image):
         with _naming(source):
             picture = shown(source, as_data, keep_alpha)
-            return to_tensor(upright(_resized(picture, _shrunk(picture.size, max_size)), source))
+            return to_tensor(upright(_resized(picture, shrunk(picture.size, max_size)), source))
     with opened(source) as file:
         return to_tensor(_decode(file, max_size, as_data, keep_alpha))
 
@@ -100,7 +100,7 @@ def read_size(path: str | os.PathLike[str]) -> tuple[int, int]:
     with opened(path) as file:
         if size := deep.tiff_size(file):
             return size
-        image = _open(file)
+        image = open_picture(file)
         # A PNG's EXIF block may follow its pixels, so asking for it would decode them.
         sideways = "exif" in image.info and orientation(image) in (5, 6, 7, 8)
         return image.size if sideways else (image.height, image.width)
@@ -151,33 +151,43 @@ def load(file: BinaryIO) -> Image.Image | deep.Samples:
     """A file's content, lazily in Pillow's hands unless it is too deep for them."""
     if samples := deep.tiff_samples(file):
         return samples
-    image = _open(file)
+    image = open_picture(file)
     return deep.samples(image, file) or image
+
+
+def stored_picture(source: Image.Image | deep.Samples, file: BinaryIO) -> Image.Image:
+    """What a viewer shows of a loaded file, in its own colours and not yet turned."""
+    image = source.picture() if isinstance(source, deep.Samples) else source
+    if image.format == "AVIF" and (box := avif.crop_box(file, image.size)):
+        return image.crop(box)
+    return image
+
+
+def turn_of(source: Image.Image | deep.Samples) -> int:
+    """A loaded file's EXIF orientation."""
+    return source.orientation if isinstance(source, deep.Samples) else orientation(source)
 
 
 def upright(picture: Image.Image, source: Image.Image | deep.Samples) -> Image.Image:
     """Turn a picture that was made of a loaded file as that file asks."""
-    turn = source.orientation if isinstance(source, deep.Samples) else orientation(source)
-    return turn_upright(picture, turn)
+    return turn_upright(picture, turn_of(source))
 
 
-def _open(file: BinaryIO) -> Image.Image:
+def open_picture(file: BinaryIO) -> Image.Image:
     return heif.open_picture(file) or Image.open(file, formats=_FORMATS)
 
 
 def _decode(file: BinaryIO, longest: int | None, as_data: bool, keep_alpha: bool) -> Image.Image:
     """An upright picture in mode RGB, RGBA, L or F."""
     source = load(file)
-    image = source.picture() if isinstance(source, deep.Samples) else source
-    if image.format == "AVIF" and (box := avif.crop_box(file, image.size)):
-        image = image.crop(box)
-    size = _shrunk(image.size, longest)
+    image = stored_picture(source, file)
+    size = shrunk(image.size, longest)
     draft = image.draft(None, size) if size != image.size else None
     picture = _resized(shown(image, as_data, keep_alpha), size, draft[1] if draft else None)
     return upright(picture, source)
 
 
-def _shrunk(size: tuple[int, int], longest: int | None) -> tuple[int, int]:
+def shrunk(size: tuple[int, int], longest: int | None) -> tuple[int, int]:
     scale = min(1, longest / max(size)) if longest else 1
     return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
 

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 
-def possible_names(image: Path) -> tuple[Path, Path]:
+def possible_names(image: Path, suffix: str) -> tuple[Path, Path]:
     """The two names that an image's output can have: `a/x.jpg.png` and `a/x.png`."""
-    return image.with_name(image.name + ".png"), image.with_suffix(".png")
+    return image.with_name(image.name + suffix), image.with_suffix(suffix)
 
 
-def output_names(images: Sequence[Path]) -> list[Path]:
-    """Give each of some distinct relative paths its own PNG: `a/x.jpg` becomes `a/x.png`.
+def output_names(images: Sequence[Path], suffix: str = ".png") -> list[Path]:
+    """Give each of some distinct relative paths its own output: `a/x.jpg` becomes `a/x.png`.
 
     An image keeps its extension (`a/x.jpg.png`) where its stem is the stem or the whole name of
     another in its folder. Case is ignored, as some file systems ignore it.
@@ -23,7 +23,7 @@ def output_names(images: Sequence[Path]) -> list[Path]:
     images = list(map(Path, images))
     stems = [str(image.with_suffix("")).casefold() for image in images]
     taken = Counter(stems + [str(image).casefold() for image in images])
+    names = (possible_names(image, suffix) for image in images)
     return [
-        long if taken[stem] > 1 else short
-        for stem, (long, short) in zip(stems, map(possible_names, images), strict=True)
+        long if taken[stem] > 1 else short for stem, (long, short) in zip(stems, names, strict=True)
     ]

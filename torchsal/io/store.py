@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from torchsal.io.writers import LEDGERED, PNG, Content, Mark, Writer
+from torchsal.io.writers import LEDGERED, PICTURES, Content, Mark, Writer
 
 _TEMPORARY = re.compile(r"\.torchsal-[0-9a-f]{16}\.tmp")
 
@@ -35,7 +35,8 @@ def is_output(path: str | os.PathLike[str]) -> bool:
         >>> is_output("photos/a.jpg")
         False
     """
-    return read_mark(Path(path), PNG) is not None
+    writer = PICTURES.get(Path(path).suffix.lower())
+    return writer is not None and read_mark(Path(path), writer) is not None
 
 
 def require_free(path: Path, writer: Writer[Any], guard: Guard | None = None) -> None:

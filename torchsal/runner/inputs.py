@@ -28,9 +28,13 @@ class Inputs:
     Args:
         source: An image or a folder.
         listing: Lines that name the images in the folder to take. By default it is searched.
+        suffix: Of the outputs.
     """
 
-    def __init__(self, source: Path, listing: Iterable[bytes] | None = None) -> None:
+    def __init__(
+        self, source: Path, listing: Iterable[bytes] | None = None, suffix: str = ".png"
+    ) -> None:
+        self._suffix = suffix
         self.root = source if source.is_dir() else source.parent
         self.failures: list[Failure] = []
         if listing is not None:
@@ -57,7 +61,12 @@ class Inputs:
         rows = self._database.execute("SELECT family, name FROM images ORDER BY family, name")
         for _, family in itertools.groupby(rows, itemgetter(0)):
             images = [Path(os.fsdecode(name)) for _, name in family]
-            yield from map(Task, images, output_names(images))
+            yield from map(Task, images, output_names(images, self._suffix))
+
+    def __contains__(self, image: Path) -> bool:
+        row = os.fsencode(_family(str(image))), os.fsencode(image)
+        query = "SELECT 1 FROM images WHERE family = ? AND name = ?"
+        return self._database.execute(query, row).fetchone() is not None
 
     def close(self) -> None:
         self._database.close()

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import errno
 import itertools
+import json
 import math
 import os
 import threading
@@ -20,10 +21,14 @@ from tqdm import tqdm
 from torchsal import __version__, batching, distributed
 from torchsal.detectors.identity import identify
 from torchsal.io.decode import read_image, read_size
+from torchsal.io.original import RESERVE, Original, read_original
+from torchsal.io.writers import PNG, Writer
 from torchsal.kernels.memory import is_out_of_memory
 from torchsal.runner import transparency
+from torchsal.runner.coco import CocoFile
 from torchsal.runner.inputs import Inputs, Task
 from torchsal.runner.outputs import Claim, Outputs
+from torchsal.runner.records import Annotations
 from torchsal.runner.render import Renderer
 from torchsal.runner.report import INTERRUPTED, Failure, Report, update_log
 
@@ -45,15 +50,18 @@ class Job:
     batch_size: int | None = None
     workers: int | None = None
     overwrite: bool = False
+    writer: Writer[Any] = PNG
 
     def recipe(self) -> dict[str, Any]:
-        """All that decides the pictures, as JSON."""
-        return {
+        """All that decides the outputs, as JSON gives it back."""
+        settings = dataclasses.asdict(self.render) | vars(self.writer)
+        recipe = {
             "torchsal": __version__,
             "detector": identify(self.detector),
-            "write": {"class": type(self.render).__name__, **dataclasses.asdict(self.render)},
+            "write": {"class": type(self.render).__name__, **settings},
             "output_size": self.output_size,
         }
+        return json.loads(json.dumps(recipe))
 
 
 class _Work(NamedTuple):
@@ -61,49 +69,75 @@ class _Work(NamedTuple):
 
     claim: Claim
     size: tuple[int, int]  # of the file
-    image: Tensor = torch.empty(0)
+    source: Original = Original(torch.empty(0))
     saliency: Tensor = torch.empty(0)
 
 
 _Outcome = Literal["kept", "written", "replaced"] | Failure
 
 
-def run_job(job: Job, source: Path, folder: Path, listing: Iterable[bytes] | None = None) -> Report:
+def run_job(
+    job: Job,
+    source: Path,
+    folder: Path,
+    listing: Iterable[bytes] | None = None,
+    name: str | None = None,
+) -> Report:
     """Bring the outputs in `folder` up to date with the images that `Inputs` finds.
 
     Every rank calls this, does its share, and gets the report of the whole job.
+
+    Args:
+        name: That of the job's one output: the file for a single image, or a COCO file.
     """
-    with contextlib.closing(Inputs(source, listing)) as inputs:
+    with contextlib.closing(Inputs(source, listing, job.writer.suffix)) as inputs:
         # Also a barrier: nobody writes while another rank still searches the same folders.
         counts = distributed.gather(len(inputs))
         if len(set(counts)) > 1:
             return Report(stopped=f"the ranks found different numbers of images: {counts}")
         if not inputs and not inputs.failures:
             return Report(stopped=f"found no images in {source}, other than torchsal's own outputs")
-        report = _run_share(job, inputs, folder)
-    # After an interrupt the other ranks are leaving too, and may never answer.
-    if report.stopped != INTERRUPTED:
-        report = Report.merge(distributed.gather(report))
-    if distributed.rank() == 0:
+        if name and isinstance(job.render, Annotations):
+            report = _run_coco(job, inputs, folder / name)
+        else:
+            report = _run_ranks(job, inputs, folder, name)
+    # A single named file may lie anywhere, such as among the outputs of another job.
+    if distributed.rank() == 0 and (source.is_dir() or not name):
         with contextlib.suppress(OSError):  # Such as the full disk that stopped the job.
             report.log = update_log(folder, report.failures)
     return report
 
 
-def _run_share(job: Job, inputs: Inputs, folder: Path) -> Report:
+def _run_coco(job: Job, inputs: Inputs, path: Path) -> Report:
+    coco = CocoFile(path, inputs, job.overwrite)
+    try:
+        coco.require_free()
+    except FileExistsError as error:
+        return Report(stopped=str(error))
+    report = _run_ranks(job, inputs, coco.parts)
+    if distributed.rank() == 0 and not report.stopped:
+        try:
+            coco.save(job.recipe(), {failure.name for failure in report.failures})
+        except OSError as error:
+            report.stopped = f"cannot write {path}: {error.strerror or error}"
+    return report
+
+
+def _run_ranks(job: Job, inputs: Inputs, folder: Path, name: str | None = None) -> Report:
     report = Report(failures=list(inputs.failures))
     share = len(range(distributed.rank(), len(inputs), distributed.world_size()))
     hidden = True if distributed.rank() else None  # None: shown on a terminal.
-    outputs = Outputs(inputs.root, folder, job.recipe(), job.overwrite)
+    outputs = Outputs(inputs.root, folder, job.writer, job.recipe(), job.overwrite, name)
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with tqdm(total=share, unit="image", disable=hidden, leave=False) as progress:
-            _Stream(job, outputs, folder, report, progress).run(distributed.shard(inputs), share)
+            _Stream(job, outputs, report, progress).run(distributed.shard(inputs), share)
     except KeyboardInterrupt:
         report.stopped = INTERRUPTED
+        return report  # The other ranks are leaving too, and may never answer.
     except OSError as error:
         report.stopped = f"cannot write to {folder}: {error.strerror}"
-    return report
+    return Report.merge(distributed.gather(report))
 
 
 class _Stream:
@@ -113,16 +147,15 @@ class _Stream:
     cores for their files.
     """
 
-    def __init__(
-        self, job: Job, outputs: Outputs, folder: Path, report: Report, progress: tqdm
-    ) -> None:
-        self._job, self._outputs, self._folder = job, outputs, folder
+    def __init__(self, job: Job, outputs: Outputs, report: Report, progress: tqdm) -> None:
+        self._job, self._outputs = job, outputs
         self._report, self._progress = report, progress
         self._on_cpu = job.device.type == "cpu"
         self._detector = job.detector.to(job.device)
         self._turn = contextlib.nullcontext() if self._on_cpu else threading.Lock()
-        self._halving = batching.Halving(self._detect, attrgetter("image.shape"))
+        self._halving = batching.Halving(self._detect, attrgetter("source.image.shape"))
         self._each: Callable[..., Iterator[Any]] = map
+        self._decoders = 1  # that a batch keeps busy at once
 
     def run(self, tasks: Iterator[Task], count: int) -> None:
         job = self._job
@@ -134,6 +167,7 @@ class _Stream:
                 batch_size = min(batch_size, max(1, count // max(1, workers)))
             elif workers:
                 lanes, self._each = _GPU_LANES, pools.enter_context(ThreadPoolExecutor(workers)).map
+                self._decoders = workers
 
             def stage(*arguments: Any) -> Iterator[Any]:
                 results = pools.enter_context(contextlib.closing(batching.prefetch(*arguments)))
@@ -142,7 +176,7 @@ class _Stream:
             turns = iter(lambda: list(itertools.islice(tasks, _TASKS_A_TURN)), [])
             works = stage(lambda turn: list(map(self._plan, turn)), turns, workers)
             batches = batching.batch_by_size(
-                works, attrgetter("size"), batch_size, mixed=not self._on_cpu
+                works, self._held_size, batch_size, mixed=not self._on_cpu
             )
             for _ in stage(self._make, batches, lanes, self._bytes):
                 pass
@@ -169,12 +203,17 @@ class _Stream:
         except OSError as error:
             return self._failure(task, error)
 
-    def _bytes(self, batch: Sequence[_Work]) -> int:
-        def pixels(work: _Work) -> int:
-            return min(math.prod(work.size), (self._job.output_size or max(work.size)) ** 2)
+    def _held_size(self, work: _Work) -> tuple[int, int]:
+        """About the most that is left of an image once it is read."""
+        job, (height, width) = self._job, work.size
+        scale = (RESERVE + 1) * job.render.scale(height, width)
+        scale = min(1, job.output_size / max(work.size) if job.output_size else scale)
+        return math.ceil(height * scale), math.ceil(width * scale)
 
-        decoding = 8 * max(math.prod(work.size) for work in batch)
-        return max(decoding, self._job.render.bytes_a_pixel * sum(map(pixels, batch)))
+    def _bytes(self, batch: Sequence[_Work]) -> int:
+        decoding = 8 * sum(sorted(math.prod(work.size) for work in batch)[-self._decoders :])
+        held = sum(math.prod(self._held_size(work)) for work in batch)
+        return max(decoding, self._job.render.bytes_a_pixel * held)
 
     def _make(self, batch: Sequence[_Work]) -> list[_Work | _Outcome]:
         results = list(self._each(self._read, batch))
@@ -183,14 +222,15 @@ class _Stream:
         return [*failures, *self._each(self._write, self._compute(works) if works else [])]
 
     def _read(self, work: _Work) -> _Work | Failure:
-        job, claim = self._job, work.claim
+        render, longest, path = self._job.render, self._job.output_size, work.claim.source
         try:
-            image = read_image(
-                claim.source, max_size=job.output_size, keep_alpha=job.render.uses_alpha
-            )
+            if render.uses_original:
+                source = read_original(path, longest, render.scale(*work.size))
+            else:
+                source = Original(read_image(path, max_size=longest, keep_alpha=render.uses_alpha))
         except (OSError, MemoryError) as error:
-            return self._failure(claim.task, error)
-        return work._replace(image=image)
+            return self._failure(work.claim.task, error)
+        return work._replace(source=source)
 
     def _compute(self, works: Sequence[_Work]) -> list[_Work | Failure]:
         try:
@@ -208,7 +248,9 @@ class _Stream:
     def _detect(self, works: Sequence[_Work]) -> list[_Work]:
         alike: dict[Any, list[_Work]] = {}
         for work in works:
-            alike.setdefault((work.image.shape[1:], work.image.dtype), []).append(work)
+            alike.setdefault((work.source.image.shape[1:], work.source.image.dtype), []).append(
+                work
+            )
         images = [_stack(group).to(self._job.device) for group in alike.values()]
         maps = self._detector(images) if len(images) > 1 else [self._detector(images[0])]
         return [
@@ -221,12 +263,12 @@ class _Stream:
         if isinstance(work, Failure):
             return work
         try:
-            image, saliency = work.image, work.saliency
-            if len(image) == 4:
-                saliency = transparency.with_shape(image, saliency)
-            replaced = self._outputs.save(work.claim, self._job.render(image, saliency))
+            saliency = transparency.with_shape(work.source.image, work.saliency)
+            replaced = self._outputs.save(work.claim, self._job.render(work.source, saliency))
         except Exception as error:
-            read_only = isinstance(error, PermissionError) and not os.access(self._folder, os.W_OK)
+            read_only = isinstance(error, PermissionError) and not os.access(
+                self._outputs.folder, os.W_OK
+            )
             if read_only or getattr(error, "errno", None) in _DISK_ERRORS:
                 raise
             return self._failure(work.claim.task, error)
@@ -239,7 +281,7 @@ class _Stream:
 
 
 def _stack(works: Sequence[_Work]) -> Tensor:
-    images = [transparency.flatten(w.image) if len(w.image) == 4 else w.image for w in works]
+    images = [transparency.flatten(work.source.image) for work in works]
     return images[0][None] if len(images) == 1 else torch.stack(images)
 
 

@@ -1,35 +1,40 @@
-"""The pictures that a job can write."""
+"""What a job can make of an image and its map."""
 
 import dataclasses
-import functools
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
-from torch.nn import functional as F
 
 import torchsal
-from torchsal.ops.dispatch import block_length
-from torchsal.ops.maps import to_bytes
-from torchsal.ops.windows import best_windows, largest_window
+from torchsal.detectors.pictures import to_picture, to_tensor
+from torchsal.io.original import Original, Picture
+from torchsal.ops.windows import largest_window
+from torchsal.segment.crops import crop_boxes
 
-# A cut-out hides what is fainter than this level, or all of the ground would lie under alpha 1.
-_FAINTEST = 32
+# However small a thumbnail is, a detector sees at least this much of its image's longer side.
+_SEEN = 384
 
 
 @dataclasses.dataclass(frozen=True)
 class Renderer:
-    """Makes a picture of one image and its map. Its fields are all of its settings."""
+    """Makes the content of one image's output. Its fields are all of its settings."""
 
     #: Whether it is about the subject, so that a source's transparency counts.
     uses_alpha: ClassVar[bool] = False
+    #: Whether it needs more of an `Original` than its `image`.
+    uses_original: ClassVar[bool] = False
     #: The most memory that an image takes on its way through a job.
     bytes_a_pixel: ClassVar[int] = 14
 
-    def __call__(self, image: Tensor, saliency: Tensor) -> Image.Image:
-        """Both are on the CPU: `(3, H, W)` as `read_image` gives it, or RGBA, and `(1, H, W)`."""
+    def scale(self, height: int, width: int) -> float:
+        """The share of each side of such an image that it needs."""
+        return 1
+
+    def __call__(self, source: Original, saliency: Tensor) -> Any:
+        """What a writer takes, given the detector's result for `source.image`, on the CPU."""
         raise NotImplementedError
 
 
@@ -37,8 +42,16 @@ class Renderer:
 class GreyMap(Renderer):
     """The map itself."""
 
-    def __call__(self, image: Tensor, saliency: Tensor) -> Image.Image:
-        return to_picture(saliency)
+    def __call__(self, source: Original, saliency: Tensor) -> Picture:
+        return Picture(to_picture(saliency))
+
+
+@dataclasses.dataclass(frozen=True)
+class FloatMap(Renderer):
+    """The map as `(H, W)` float32."""
+
+    def __call__(self, source: Original, saliency: Tensor) -> np.ndarray:
+        return saliency[0].float().numpy()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,14 +61,9 @@ class Overlay(Renderer):
     bytes_a_pixel = 20
     opacity: float = 0.65
 
-    def __call__(self, image: Tensor, saliency: Tensor) -> Image.Image:
-        blend = torch.empty_like(image, dtype=torch.uint8)
-        rows = block_length(3 * image.shape[2], image)
-        strips = (planes.split(rows, 1) for planes in (blend, image, saliency))
-        for out, part, levels in zip(*strips, strict=True):
-            heat = F.embedding(to_bytes(levels[0]).int(), _heat_colours()).permute(2, 0, 1)
-            out.copy_(to_bytes(part).float().lerp_(heat, self.opacity).round_())
-        return to_picture(blend)
+    def __call__(self, source: Original, saliency: Tensor) -> Picture:
+        blend = torchsal.draw.overlay(source.image, saliency, opacity=self.opacity)
+        return Picture(to_picture(blend))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,49 +77,65 @@ class Mask(Renderer):
     def bytes_a_pixel(self) -> int:  # type: ignore[override]
         return 200 if self.method == "mean-shift" else 20
 
-    def __call__(self, image: Tensor, saliency: Tensor) -> Image.Image:
+    def __call__(self, source: Original, saliency: Tensor) -> Picture:
+        image = source.image
         found = torchsal.segment.METHODS[self.method](saliency, image[:3])
-        return to_picture(found & (image[3:] > 0) if len(image) == 4 else found)
+        return Picture(to_picture(found & (image[3:] > 0) if len(image) == 4 else found))
 
 
 @dataclasses.dataclass(frozen=True)
 class Cutout(Renderer):
-    """The image, with the map as alpha. Nothing of what is clear stays in the colours."""
+    """The subject's own pixels, on a clear ground."""
 
-    uses_alpha = True
-    bytes_a_pixel = 20
+    uses_alpha = uses_original = True
+    bytes_a_pixel = 36
+    edition: int = 2  # The first had the map as its alpha, and is made again.
 
-    def __call__(self, image: Tensor, saliency: Tensor) -> Image.Image:
-        alpha = to_bytes(saliency)
-        alpha *= alpha >= _FAINTEST
-        if len(image) == 4:
-            alpha = torch.minimum(alpha, image[3:])
-        return to_picture(torch.cat([to_bytes(image[:3]), alpha]).mul_(alpha > 0))
+    def __call__(self, source: Original, saliency: Tensor) -> Picture:
+        picture = source.picture.in_modes(("L", "LA", "RGB", "RGBA"))
+        mode = picture.pixels.mode
+        colors = to_tensor(picture.pixels.convert("RGBA" if len(source.image) == 4 else "RGB"))
+        cutout = to_picture(torchsal.draw.cutout(colors, saliency))
+        return picture.showing(cutout.convert("LA") if mode[0] == "L" else cutout)
 
 
 @dataclasses.dataclass(frozen=True)
 class Crop(Renderer):
-    """The most salient of the largest windows of `aspect` (width / height)."""
+    """The best of the largest windows of `aspect` (width / height), in the image's own pixels."""
 
-    uses_alpha = True
-    bytes_a_pixel = 20
+    uses_alpha = uses_original = True
+    bytes_a_pixel = 24
     aspect: float
 
-    def __call__(self, image: Tensor, saliency: Tensor) -> Image.Image:
-        height, width = largest_window(saliency.shape[-2], saliency.shape[-1], self.aspect)
-        top, left = map(int, best_windows(saliency[None], height, width))
-        return to_picture(image[:, top : top + height, left : left + width])
+    def __call__(self, source: Original, saliency: Tensor) -> Picture:
+        return source.picture.cropped(*best_box(saliency, source.image.shape[1:], self.aspect))
 
 
-def to_picture(pixels: Tensor) -> Image.Image:
-    """`(C, H, W)` on the CPU, uint8 or in [0, 1], as a grey, RGB or RGBA picture."""
-    bands = [Image.fromarray(band) for band in to_bytes(pixels).numpy()]
-    return bands[0] if len(bands) == 1 else Image.merge("RGBA"[: len(bands)], bands)
+@dataclasses.dataclass(frozen=True)
+class Thumbnail(Renderer):
+    """The best of the largest windows of its own shape, resampled to exactly this size."""
+
+    uses_alpha = uses_original = True
+    bytes_a_pixel = 24
+    width: int
+    height: int
+
+    def scale(self, height: int, width: int) -> float:
+        return min(1, max(self.width / width, self.height / height, _SEEN / max(height, width)))
+
+    def __call__(self, source: Original, saliency: Tensor) -> Picture:
+        pixels, size = source.picture.pixels, (self.width, self.height)
+        box = np.reshape(best_box(saliency, pixels.size[::-1], self.width / self.height), (2, 2))
+        # Whole pixels cannot have the exact shape, and a small image would be stretched.
+        sides = np.minimum(np.multiply(size, np.divide(pixels.size, size).min()), pixels.size)
+        start = (box.mean(0) - sides / 2).clip(0, pixels.size - sides)
+        window = (*start, *np.minimum(start + sides, pixels.size))
+        return source.picture.showing(pixels.resize(size, Image.Resampling.LANCZOS, window))
 
 
-@functools.cache
-def _heat_colours() -> Tensor:
-    """(256, 3)."""
-    from matplotlib import colormaps  # Slow to import, and only overlays need it.
-
-    return torch.tensor(colormaps["inferno"](np.arange(256))[:, :3] * 255).float()
+def best_box(planes: Tensor, size: tuple[int, ...] | torch.Size, aspect: float) -> list[int]:
+    """The left, top, right and bottom of a crop from an image of this height and width."""
+    height, width = size
+    return crop_boxes(planes[None], (height, width), largest_window(height, width, aspect))[
+        0
+    ].tolist()

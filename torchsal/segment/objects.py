@@ -56,21 +56,27 @@ def find_objects(images: Any, detector: str | nn.Module = "object") -> Any:
     items = [as_tensor(item) for item in (images if is_list else [images])]
     detector = shared_detector(detector)
     normalization = getattr(detector, "mean", None), getattr(detector, "std", None)
-    rule = ON_FEATURES if getattr(detector, "features", None) else ON_COLOR
+    rule = rule_for(detector)
     results: list[Found] = []
     for item in items:
         batch = item.reshape(-1, *item.shape[-3:])
         if len(batch):
             maps = detector.to(batch.device)(batch)
             shown = undo_normalization(batch, *normalization)
-            results += [_objects(*pair, rule) for pair in zip(shown, maps, strict=True)]
+            results += [objects_in(*pair, rule) for pair in zip(shown, maps, strict=True)]
     return results if is_list or items[0].ndim > 3 else results[0]
 
 
-def _objects(image: Tensor, saliency: Tensor, rule: Rule) -> Found:
+def rule_for(detector: nn.Module) -> Rule:
+    """How to judge this detector's maps."""
+    return ON_FEATURES if getattr(detector, "features", None) else ON_COLOR
+
+
+def objects_in(image: Tensor, saliency: Tensor, rule: Rule) -> Found:
+    """Those of a `(1, H, W)` map. Its image may be smaller."""
     trust = confidence(image, saliency, rule)
     parts = _parts(saliency[0].float().cpu().numpy()) if trust else []
-    masks = np.zeros((len(parts), *image.shape[-2:]), bool)
+    masks = np.zeros((len(parts), *saliency.shape[-2:]), bool)
     for mask, (_, window, inside) in zip(masks, parts, strict=True):
         mask[window] = inside
     boxes = [[across.start, down.start, across.stop, down.stop] for _, (down, across), _ in parts]
