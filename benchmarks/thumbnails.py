@@ -23,12 +23,19 @@ def main() -> None:
     )
     parser.add_argument("images", type=Path)
     parser.add_argument("--count", type=int, default=500)
+    parser.add_argument(
+        "--quality", type=int, help="save the sources anew at this, for other sizes"
+    )
     arguments = parser.parse_args()
     run = (sys.executable, "-m", "torchsal", "run", "--device", "cpu", *OPTIONS)
     script = (sys.executable, Path(__file__).with_name("pyvips_script.py"))
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         source = camera_files(arguments.images, scratch / "in", arguments.count, (4000, 3000))
+        if arguments.quality:
+            for path in source.glob("[0-3].jpg"):  # The rest are links to these.
+                Image.open(path).copy().save(path, quality=arguments.quality)
+        megabytes = sum(path.stat().st_size for path in source.iterdir()) / arguments.count / 1e6
         # Kernels are compiled once for each installation, which is not the job's cost.
         measure(*run, source / "0.jpg", scratch / "warm")
         costs = []
@@ -40,7 +47,7 @@ def main() -> None:
             print(f"{name}: {cost.seconds:.1f} s, {cost.peak_megabytes:.0f} MB")
     ours, theirs = costs
     ratio = theirs.seconds / ours.seconds
-    print(f"{arguments.count} thumbnails: {ratio:.2f} times as fast")
+    print(f"{arguments.count} JPEGs of {megabytes:.1f} MB: {ratio:.2f} times as fast")
     print("met" if ratio >= 1.2 and ours.peak_megabytes < 1500 else "MISSED")
 
 

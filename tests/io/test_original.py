@@ -6,11 +6,13 @@ import imagecodecs
 import numpy as np
 import pytest
 import tifffile
+import torch
 from PIL import ExifTags, Image, ImageOps, IptcImagePlugin
 from PIL.PngImagePlugin import PngInfo
 
 from tests.files import counts, picture, pixels, run
 from torchsal.io import read_image
+from torchsal.io.original import read_original
 
 TAGS = ExifTags.Base
 WIDE = imagecodecs.cms_profile("adobergb")
@@ -71,6 +73,26 @@ def test_what_is_kept_of_a_phones_photograph(tmp_path, suffix, options):
     assert b"SECRET" not in (tmp_path / f"out.{suffix}").read_bytes()
     if suffix == "jpg":
         assert IptcImagePlugin.getiptcinfo(output)[2, 80].decode() == "Zoë"
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif", "webp", "avif"])
+@pytest.mark.parametrize("orientation", [3, 6, 7])
+def test_a_turned_file_is_turned_once(tmp_path, suffix, orientation):
+    exif = Image.Exif()
+    exif[TAGS.Orientation] = orientation
+    picture().save(source := tmp_path / f"x.{suffix}", exif=exif)
+    original, expected = read_original(source), read_image(source)
+    assert original.size == expected.shape[1:] and torch.equal(original.image, expected)
+    assert np.array_equal(original.picture.pixels, expected.permute(1, 2, 0))
+
+
+def test_a_tiff_that_pillow_cannot_open_keeps_its_credits(tmp_path):
+    tags = [(TAGS.Artist, "s", 0, "Jo"), (TAGS.XMLPacket, "B", len(XMP.encode()), XMP.encode())]
+    tifffile.imwrite(
+        source := tmp_path / "x.tif", np.float32(picture()) / 255, extratags=tags, photometric="rgb"
+    )
+    text = made(source, "png").text
+    assert (text["Author"], text["Copyright"]) == ("Jo", "© Zoë & Co")
 
 
 @pytest.mark.parametrize("kind", ["crop", "cutout"])

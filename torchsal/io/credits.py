@@ -81,8 +81,10 @@ class Credits(NamedTuple):
         spaces = " ".join(f'xmlns:{prefix}="{_SPACES[prefix]}"' for prefix in used)
         body = "".join(f"<{n}>{_xmp_value(n, texts)}</{n}>" for n, texts in fields.items())
         return (
+            '<?xpacket begin="\ufeff" id="W5M0MpCehiHzreSzNTczkc9d"?>'
             f'<x:xmpmeta xmlns:x="adobe:ns:meta/"><rdf:RDF {spaces}>'
             f'<rdf:Description rdf:about="">{body}</rdf:Description></rdf:RDF></x:xmpmeta>'
+            '<?xpacket end="w"?>'
         ).encode()
 
     def _with(self, own: Fields) -> Fields:

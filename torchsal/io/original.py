@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import math
+import struct
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
@@ -20,6 +21,7 @@ from torchsal.io.credits import Credits
 RESERVE = 2
 
 _SPACES = {"L": b"GRAY", "LA": b"GRAY", "RGB": b"RGB ", "RGBA": b"RGB ", "CMYK": b"CMYK"}
+_SIDEWAYS = (5, 6, 7, 8)
 _CENTIMETRES = 3  # EXIF's code for that unit
 
 
@@ -77,9 +79,10 @@ def read_original(path: Path, max_size: int | None = None, scale: float = 1) -> 
     with decode.opened(path) as file:
         source = decode.load(file)
         stored = decode.stored_picture(source, file)
-        size, turn = stored.size, decode.turn_of(source)
+        size, asked = stored.size, decode.turn_of(source)
         pixels = _decoded(stored, max_size, scale)
-        is_whole = pixels.size == size
+        # Pillow turns a TIFF itself as it loads it, and then no turn is left.
+        is_whole, turn = pixels.size == size, decode.turn_of(source)
         pixels = turn_upright(pixels, turn)
         image = to_tensor(shown(pixels, False, True))
         if pixels.mode == "F":
@@ -92,9 +95,9 @@ def read_original(path: Path, max_size: int | None = None, scale: float = 1) -> 
         credits, dpi = Credits.of(described), _dpi(described)
     if profile and profile[16:20] != _SPACES[pixels.mode]:  # A viewer would ignore it.
         profile = None
-    if turn in (5, 6, 7, 8):
-        size, dpi = size[::-1], dpi and (dpi[1], dpi[0])
-    return Original(image, size[::-1], Picture(pixels, profile, dpi, credits, words))
+    dpi = dpi[::-1] if dpi and asked in _SIDEWAYS else dpi
+    size = size if turn in _SIDEWAYS else size[::-1]
+    return Original(image, size, Picture(pixels, profile, dpi, credits, words))
 
 
 def _decoded(image: Image.Image, max_size: int | None, scale: float) -> Image.Image:
@@ -120,11 +123,16 @@ def _plain(image: Image.Image) -> Image.Image:
 
 
 def _described(file: BinaryIO) -> Image.Image:
-    """A deep file's metadata, unless its layout is one that Pillow does not know."""
+    """A deep file's metadata."""
     try:
         return decode.open_picture(file)
-    except Image.UnidentifiedImageError:
-        return Image.new("L", (0, 0))
+    except Image.UnidentifiedImageError:  # A TIFF of an unusual layout. Its tags are EXIF's.
+        blank = Image.new("L", (0, 0))
+        with contextlib.suppress(SyntaxError, struct.error):
+            file.seek(0)
+            (tags := blank.getexif()).load_from_fp(file)
+            blank.info["xmp"] = tags.get(ExifTags.Base.XMLPacket)
+        return blank
 
 
 def _dpi(image: Image.Image) -> tuple[float, float] | None:

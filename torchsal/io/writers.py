@@ -175,7 +175,11 @@ class Json(Sealed[dict[str, Any]]):
         return b"{\n%b\n}\n" % b",\n".join([note, *members])
 
     def _has_end(self, path: Path) -> bool:
-        return _tail(path).rstrip().endswith(b"}")
+        try:
+            json.loads(path.read_bytes())
+        except ValueError:  # Which may be a slip of the hand.
+            return _tail(path).rstrip().endswith(b"\n}")
+        return True
 
 
 class Log(Writer[list[str]]):

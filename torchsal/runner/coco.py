@@ -72,14 +72,16 @@ class CocoFile:
         """An old file may go if this run covers each of its pictures, less those since deleted."""
         if self._overwrite or not JSON.is_whole(self._path, old):
             return
-        for image in json.loads(self._path.read_bytes())["images"]:
+
+        def is_covered(image: dict[str, Any]) -> bool:
             name = Path(image["file_name"])
             if old["image"] == self._origin:
-                is_covered = name in self._inputs or not os.path.lexists(self._inputs.root / name)
-            else:
-                is_covered = name in self._inputs and (not digests or image["digest"] in digests)
-            if not is_covered:
-                raise FileExistsError(
-                    f"{self._path} describes other pictures, such as {name}: "
-                    "use another folder, or --overwrite to replace it"
-                )
+                return name in self._inputs or not os.path.lexists(self._inputs.root / name)
+            return name in self._inputs and (not digests or image["digest"] in digests)
+
+        images = json.loads(self._path.read_bytes()).get("images")  # One image's JSON has none.
+        if not images or not all(map(is_covered, images)):
+            raise FileExistsError(
+                f"{self._path} describes pictures that this run leaves out: "
+                "use another folder, or --overwrite to replace it"
+            )

@@ -276,7 +276,9 @@ class _Stream:
 
     def _failure(self, task: Task, error: Exception) -> Failure:
         name, reason = Failure.of(task.image, error)
-        stale = not isinstance(error, FileExistsError) and self._outputs.has_earlier(task)
+        is_left_out = isinstance(self._job.render, Annotations)  # of the COCO file
+        stale = not (is_left_out or isinstance(error, FileExistsError))
+        stale = stale and self._outputs.has_earlier(task)
         return Failure(name, f"{reason}; its output from an earlier run stays" if stale else reason)
 
 
