@@ -37,7 +37,7 @@ def test_autograd_keeps_no_pair_matrix(name):
 @pytest.mark.parametrize(
     ("name", "hot_ops"),
     [
-        ("mspca", {"leading_components", "nearest_sum", "nearest_indices"}),
+        ("mspca", {"leading_components", "nearest_sum", "resolve_beyond", "nearest_gradients"}),
         ("msnr", {"rarity", "rarity_gradient"}),
     ],
 )

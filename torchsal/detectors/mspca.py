@@ -1,5 +1,6 @@
 """Zhou, Jin and Yang, "Multiscale saliency detection using principle component analysis"."""
 
+import functools
 import math
 import operator
 from collections.abc import Sequence
@@ -63,22 +64,21 @@ class MultiscalePCA(Detector):
     def score(self, images: Tensor) -> Tensor:
         height, width = images.shape[-2:]
         planes = rgb_to_ycbcr(images)
-        sizes = fitted_patch_sizes(self.patch_sizes, height, width)
-        scales = side_by_side(self._patch_features, planes, sizes)
-        total = torch.zeros_like(planes[:, :1])
-        for size, features in zip(sizes, scales, strict=True):  # Eq. 5.
-            grid = self._patch_saliency(features, size, height, width) / len(sizes)
-            total += paint_patches(grid, size, (height, width), self.interpolation)
-        return total
+        # The finest scale takes longest, so it starts first.
+        sizes = sorted(fitted_patch_sizes(self.patch_sizes, height, width))
+        grids = side_by_side(self._patch_saliency, planes, sizes)
+        scales = (
+            paint_patches(grid / len(sizes), size, (height, width), self.interpolation)
+            for size, grid in zip(sizes, grids, strict=True)
+        )
+        return functools.reduce(Tensor.add_, scales)  # Eq. 5.
 
-    def _patch_features(self, planes: Tensor, size: int) -> Tensor:
-        """(B, L, d): each patch's entries in the leading eigenvectors, at one scale."""
-        patches = centered_patches(planes, size)
-        return principal_features(patches, self.num_components, whiten=self.whiten)
-
-    def _patch_saliency(self, features: Tensor, size: int, height: int, width: int) -> Tensor:
+    def _patch_saliency(self, planes: Tensor, size: int) -> Tensor:
         """(B, 1, rows, columns): the saliency of each patch at one scale."""
+        height, width = planes.shape[-2:]
         rows, columns = height // size, width // size
+        patches = centered_patches(planes, size)
+        features = principal_features(patches, self.num_components, whiten=self.whiten)
         # Eqs. 1 and 2. One more than K, since a patch is its own nearest neighbour, at 0.
         positions = grid_positions(rows, columns, features) * size / max(height, width)
         count = min(self.num_neighbors + 1, rows * columns)

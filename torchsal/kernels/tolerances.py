@@ -7,6 +7,11 @@ SMALLEST_ENERGY = 1e-6
 # A step this short beside the energy found so far has left the range of the matrix.
 BREAKDOWN = 1e-9
 
+# Conjugate gradients: they stop when the residual is this share of the source ...
+SOLVED = 3e-4
+# ... or at energies that lie within this share of each other, which are tied.
+TIE = 1e-7
+
 # Nearest sum: the relative width of the bounds between which the sum is interpolated.
 SUM_BOUNDS = 5e-4
 

@@ -1,13 +1,12 @@
 """The summed dissimilarity of each patch to those most like it."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from torchsal.ops.dispatch import block_length, fused, opaque
+from torchsal.ops.dispatch import block_length, fused, is_exporting, opaque
 
 _EXACT = "donot_use_mm_for_euclid_dist"
 
@@ -21,7 +20,8 @@ def _least(
     norm: int,
 ) -> Iterator[torch.return_types.topk]:
     """The least dissimilarities and their indices, for one block of queries after another."""
-    length = block_length(candidates.shape[0] * candidates.shape[1], queries)
+    images = 1 if is_exporting() else candidates.shape[0]
+    length = block_length(images * candidates.shape[1], queries)
     blocks = zip(queries.split(length, 1), query_positions.split(length), strict=True)
     for block, positions in blocks:
         divisors = 1 + torch.cdist(positions, candidate_positions, compute_mode=_EXACT)
@@ -29,29 +29,25 @@ def _least(
         yield pairs.topk(count, largest=False, sorted=False)
 
 
-@fused(cpu="nearest:nearest_indices", cuda="nearest:nearest_indices")
-def nearest_indices(*arguments: Any) -> Tensor:
-    """(B, Q, count): which candidates `nearest_sum` takes for these arguments, in rising order."""
-    return torch.cat([least.indices for least in _least(*arguments)], 1).sort().values
-
-
-def _backward(
+@fused(cpu="nearest:nearest_gradients", cuda="nearest:nearest_gradients")
+def nearest_gradients(
     grad: Tensor,
-    result: Tensor,
     queries: Tensor,
     candidates: Tensor,
     query_positions: Tensor,
     candidate_positions: Tensor,
     count: int,
     norm: int,
-) -> list[Tensor]:
+) -> tuple[Tensor, Tensor]:
+    """Of the queries and the candidates, given that of `nearest_sum` and its arguments."""
     batch, _, width = candidates.shape
     length = block_length(batch * count, queries)
     planes = candidates.mT.contiguous()
     to_queries, to_planes = [], torch.zeros_like(planes)
     blocks = queries.split(length, 1), query_positions.split(length), grad.split(length, 1)
     for block, positions, weights in zip(*blocks, strict=True):
-        index = nearest_indices(block, candidates, positions, candidate_positions, count, norm)
+        least = _least(block, candidates, positions, candidate_positions, count, norm)
+        index = torch.cat([part.indices for part in least], 1)
         divisors = 1 + (positions[:, None] - candidate_positions[index]).norm(dim=-1)
         index = index.view(batch, 1, -1).expand(-1, width, -1)
         differences = block.mT[..., None] - planes.gather(2, index).unflatten(2, (-1, count))
@@ -59,15 +55,16 @@ def _backward(
         slopes *= (weights[..., None] / divisors)[:, None]
         to_queries.append(slopes.sum(3).mT)
         to_planes.scatter_add_(2, index, slopes.flatten(2))
-    return [torch.cat(to_queries, 1), -to_planes.mT]
+    return torch.cat(to_queries, 1), -to_planes.mT
 
 
 @opaque(
     fake=lambda queries, *_: queries.new_empty(queries.shape[:2]),
-    backward=_backward,
+    backward=lambda grad, result, *arguments: nearest_gradients(grad, *arguments),
     gradients=("queries", "candidates"),
     cpu="nearest:nearest_sum",
     cuda="nearest:nearest_sum",
+    export="nearest:nearest_sum",
 )
 def nearest_sum(
     queries: Tensor,

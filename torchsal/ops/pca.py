@@ -1,24 +1,19 @@
 """The leading principal components of a batch of matrices."""
 
+from collections.abc import Iterator
+
 import torch
 from torch import Tensor
 
-from torchsal.ops.dispatch import block_length, opaque
+from torchsal.kernels.tolerances import SOLVED, TIE, most_lanczos_steps
+from torchsal.ops.dispatch import block_length, fused, is_exporting, may_hold, opaque
+from torchsal.ops.linalg import product
 
 # Energies under this share of the largest, or this much an entry, are float32 rounding.
 _RELATIVE_FLOOR = 1e-8
 _ENTRY_FLOOR = 1e-13
-# Energies within this share of each other are tied.
-_TIE = 1e-7
-
-
-def _is_tall(rows: Tensor) -> bool:
-    return rows.shape[1] >= rows.shape[2]
-
-
-def _smaller_gram(rows: Tensor) -> Tensor:
-    # One matrix of NaN would fail the whole batch's factorisation.
-    return (rows.mT @ rows if _is_tall(rows) else rows @ rows.mT).nan_to_num(0, 0, 0)
+# A matrix's 4096th power, applied twice, tells apart eigenvalues that differ by a thousandth.
+_SQUARINGS = 12
 
 
 def _energies(components: Tensor, width: int) -> tuple[Tensor, Tensor]:
@@ -28,41 +23,84 @@ def _energies(components: Tensor, width: int) -> tuple[Tensor, Tensor]:
     return energies, energies > floor
 
 
+def _dot(a: Tensor, b: Tensor) -> Tensor:
+    return (a * b).sum(-1, keepdim=True)
+
+
 def _backward(grad: Tensor, result: Tensor, rows: Tensor, count: int) -> list[Tensor]:
-    length = block_length(rows[0].numel() + count * min(rows.shape[1:]) ** 2, rows)
-    blocks = zip(rows.split(length), result.split(length), grad.split(length), strict=True)
-    parts = [_block_backward(*(x.double() for x in block)).to(rows.dtype) for block in blocks]
-    return [torch.cat(parts)]
+    """First-order perturbation of the axes, which are known from the result. Each is a row here."""
+    energies, real = _energies(result, rows.shape[2])
+    energies = torch.where(real, energies, 1).mT
+    components, grad = (result * real).mT, (grad * real).mT
+    axes, sources = (
+        product(torch.cat([components, grad], 1), rows) / energies.repeat(1, 2, 1)
+    ).chunk(2, 1)
+    # That product magnifies a component's trace of the stronger ones.
+    axes = axes - product(product(axes, axes.mT).tril(-1), axes)
+    # Among the leading axes, divide by the gaps; damping them keeps ties finite.
+    overlaps, gaps = product(sources, axes.mT), (energies - energies.mT) / energies
+    turns = product(overlaps * gaps / (gaps.square() + TIE**2), axes)
+    turns += resolve_beyond(rows, axes, energies, sources - product(overlaps, axes))
+    left = torch.cat([grad + product(turns, rows.mT), components], 1)
+    return [product(left.mT, torch.cat([axes, turns], 1))]
 
 
-def _block_backward(rows: Tensor, components: Tensor, grad: Tensor) -> Tensor:
-    """First-order perturbation of the eigenvectors, which are known from the result."""
-    energies, real = _energies(components, rows.shape[2])
-    energies = torch.where(real, energies, 1)
-    components, grad, gram = components * real, grad * real, _smaller_gram(rows)
-    if _is_tall(rows):
-        axes = rows.mT @ components / energies
-        turn = _resolvent(gram, axes, energies, rows.mT @ grad)
-        return (grad + rows @ turn) @ axes.mT + components @ turn.mT
-    lengths = energies.sqrt()
-    units = components / lengths
-    turn = _resolvent(gram, units, energies, grad) * lengths
-    turn = turn + units * (units * grad).sum(1, keepdim=True) / (2 * lengths)
-    return turn @ (units.mT @ rows) + units @ (turn.mT @ rows)
+@fused(cpu="pca:resolve_beyond", cuda="pca:resolve_beyond")
+def resolve_beyond(rows: Tensor, axes: Tensor, energies: Tensor, sources: Tensor) -> Tensor:
+    """Solve t (1 - XᵀX / energy) = source by conjugate gradients, beyond the leading axes of X.
+
+    X is (B, L, D) and the energies (B, count, 1). The axes and the sources, which are orthogonal to
+    them, are (B, count, D). There the system is positive definite, unless it has a tie.
+    """
+    solution, residual, direction = torch.zeros_like(sources), sources, sources
+    size = _dot(sources, sources)
+    goal = size * (SOLVED**2 if rows.dtype == torch.float32 else 1e-20)
+    running = size > goal
+    for _ in range(most_lanczos_steps(rows.shape[1], rows.shape[2], axes.shape[1])):
+        if not may_hold(running):
+            break
+        image = product(product(direction, rows.mT), rows)
+        image = direction - (image - product(product(image, axes.mT), axes)) / energies
+        curvature = _dot(direction, image)
+        running &= curvature > TIE * _dot(direction, direction)
+        step = torch.where(running, size / curvature, 0)
+        solution, residual = solution + step * direction, residual - step * image
+        size, earlier = _dot(residual, residual), size
+        running &= size > goal
+        direction = torch.where(running, residual + size / earlier * direction, 0)
+    return solution
 
 
-def _resolvent(gram: Tensor, leading: Tensor, energies: Tensor, sources: Tensor) -> Tensor:
-    """Column k is the pseudo-inverse of (energy k - gram) times column k of `sources`."""
-    # Among the leading eigenvectors, divide by the gaps; damping them keeps ties finite.
-    overlaps, gaps = leading.mT @ sources, energies - energies.mT
-    among = leading @ (overlaps * gaps / (gaps.square() + (_TIE * energies).square()))
-    # With the leading eigenvalues negated, each system is positive definite unless it has a tie.
-    others = gram - 2 * (leading * energies) @ leading.mT
-    systems = (-others)[:, None].repeat(1, energies.shape[2], 1, 1)
-    systems.diagonal(dim1=2, dim2=3).add_((1 + _TIE) * energies.mT)
-    factor, failed = torch.linalg.cholesky_ex(systems)
-    beyond = torch.cholesky_solve((sources - leading @ overlaps).mT[..., None], factor)
-    return among + torch.where(failed[:, None] == 0, beyond[..., 0].mT, 0)
+def _unit(matrices: Tensor) -> Tensor:
+    return matrices / torch.linalg.vector_norm(matrices, dim=(1, 2), keepdim=True).clamp_min(1e-18)
+
+
+def _by_squaring(rows: Tensor, count: int) -> Iterator[tuple[Tensor, Tensor]]:
+    """The leading axes of (B, L, D) rows as (B, D, 1), each with the rows' (B, L, 1) component."""
+    start = torch.arange(1, rows.shape[2] + 1, dtype=rows.dtype, device=rows.device)
+    start = (1000 * start.sqrt()).sin()[:, None]  # has a part along every axis
+    for _ in range(count):
+        power = product(rows.mT, rows)
+        for step in range(_SQUARINGS):
+            power = power if step % 3 else _unit(power)
+            power = product(power, power)
+        axis = _unit(product(power, _unit(product(power, start))))
+        component = product(rows, axis)
+        yield axis, component
+        rows = rows - component * axis.mT
+
+
+def _axes_and_components(rows: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """`eigh` needs float64, or it raises on tiled drawings. MPS and ONNX have neither."""
+    # Other exported graphs keep it, as one node in place of hundreds.
+    has_eigh = not torch.onnx.is_in_onnx_export() if is_exporting() else rows.dtype == torch.float64
+    if not has_eigh:
+        axes, components = zip(*_by_squaring(rows, count), strict=True)
+        return torch.cat(axes, 2), torch.cat(components, 2)
+    exact = rows.double()
+    # One matrix of NaN would fail the whole batch's factorisation.
+    vectors = torch.linalg.eigh((exact.mT @ exact).nan_to_num(0, 0, 0))[1].flip(-1)[..., :count]
+    return vectors.to(rows.dtype), (exact @ vectors).to(rows.dtype)
 
 
 @opaque(
@@ -78,15 +116,16 @@ def leading_components(rows: Tensor, count: int) -> Tensor:
     Column k is the k-th eigenvector of the L×L Gram matrix times its singular value, with an
     arbitrary sign. The rows are not centred here.
     """
+    length, width = rows.shape[1:]
+    blocks = [rows] if is_exporting() else rows.split(block_length(length * width, rows))
     parts = []
-    for block in rows.split(block_length(rows.shape[1] * rows.shape[2], rows)):
-        block = block.double()  # in float32, `eigh` raises on tiled drawings
-        energies, vectors = (
-            x.flip(-1)[..., :count] for x in torch.linalg.eigh(_smaller_gram(block))
-        )
-        lengths = energies[:, None].clamp_min(0).sqrt()
-        parts.append(block @ vectors if _is_tall(rows) else vectors * lengths)
-    return torch.cat(parts).to(rows.dtype)
+    for block in blocks:
+        if length >= width:
+            parts.append(_axes_and_components(block, count)[1])
+        else:  # The transpose has the smaller Gram matrix.
+            units, others = _axes_and_components(block.mT, count)
+            parts.append(units * torch.linalg.vector_norm(others, dim=1, keepdim=True))
+    return torch.cat(parts)
 
 
 def principal_features(rows: Tensor, count: int, *, whiten: bool) -> Tensor:

@@ -40,6 +40,18 @@ def _pairs(queries, candidates, width, count, norm, levels=None):
     return features[:, :queries], features, positions[:queries], positions, count, norm
 
 
+def _pulled(queries, *others):
+    return random(2, queries, seed=2) - 0.3, *_pairs(queries, *others)
+
+
+def _system(length, width):
+    rows = (random(2, length, width) - 0.5) * 0.8 ** torch.arange(width)
+    _, lengths, axes = torch.linalg.svd(rows, full_matrices=False)
+    axes, sources = axes[:, :2], random(2, 2, width, seed=1)
+    sources[1, 1] = 0
+    return rows, axes, lengths[:, :2, None] ** 2, sources - sources @ axes.mT @ axes
+
+
 def _small():
     return photograph("coffee", 21, 30)
 
@@ -63,8 +75,11 @@ CASES = {
     "nearest-all": (nearest.nearest_sum, lambda: _pairs(5, 13, 4, 13, 1), 5e-4),
     "nearest-ties": (nearest.nearest_sum, lambda: _pairs(9, 150, 2, 38, 1, levels=2), 5e-4),
     "nearest-alone": (nearest.nearest_sum, lambda: _pairs(1, 1, 1, 1, 1), 0),
-    "indices": (nearest.nearest_indices, lambda: _pairs(9, 301, 11, 101, 1), 0),
-    "indices-all": (nearest.nearest_indices, lambda: _pairs(5, 13, 3, 13, 2), 0),
+    "nearest-gradients": (nearest.nearest_gradients, lambda: _pulled(9, 70, 5, 21, 1), 1e-5),
+    "nearest-gradients-l2": (nearest.nearest_gradients, lambda: _pulled(9, 40, 3, 10, 2), 1e-5),
+    "nearest-gradients-all": (nearest.nearest_gradients, lambda: _pulled(5, 13, 4, 13, 1), 1e-5),
+    "resolve-tall": (pca.resolve_beyond, lambda: _system(45, 30), 3e-3),
+    "resolve-wide": (pca.resolve_beyond, lambda: _system(9, 70), 3e-3),
     **{
         f"rarity-gradient-{sigma}": (
             density.rarity_gradient,

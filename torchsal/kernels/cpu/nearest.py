@@ -3,42 +3,53 @@
 from typing import Any
 
 import numpy as np
-import torch
-from numpy import float32, int32, ndarray, uint64
+from numpy import float32, ndarray
 from torch import Tensor
-from torch.nn import functional as F
 
 from torchsal.kernels.cpu.runtime import inline, jit, parallel
+from torchsal.kernels.cpu.vectors import (
+    WIDTH,
+    load,
+    load_first,
+    ordinals,
+    scratch,
+    spread,
+    sqrt,
+    store,
+    where,
+)
 from torchsal.kernels.tolerances import SUM_BOUNDS
+
+_QUERIES = 4  # whose weights serve every image, while an image's features serve those queries
+_EXACT = 2e-7  # bounds so close leave only ties open
 
 
 @inline
 def _tally(row: ndarray, threshold: float32) -> tuple[float32, float32]:
-    """The count and the sum of the values up to a threshold. Two at a time hide the latency."""
-    half = uint64(len(row) // 2)
-    count = float32(len(row) % 2) * float32(row[-1] <= threshold)
-    total = count * row[-1]
-    for j in range(half):
-        a, b = row[j], row[j + half]
-        has_a, has_b = float32(a <= threshold), float32(b <= threshold)
-        count += has_a + has_b
-        total += has_a * a + has_b * b
-    return count, total
+    """The count and the sum of the values up to a threshold."""
+    count = total = spread(0)
+    for j in range(0, len(row), WIDTH):
+        values = load(row, j)
+        is_under = values <= threshold
+        count, total = where(is_under, count + 1, count), where(is_under, total + values, total)
+    return sum(count), sum(total)
 
 
 @inline
-def _sum_of_least(row: ndarray, count: int, threshold: float32) -> tuple[float32, float32]:
-    """The sum, and the threshold that found it, which is a good start for a similar row.
+def _select(
+    row: ndarray, count: int, threshold: float32, slack: float
+) -> tuple[float32, float32, float32, float32]:
+    """The least values' sum. They are those up to `low`, and a `share` of those up to `high`.
 
     Each pass counts and sums the values under a threshold, and so narrows an interval that holds
     the count-th value. The values inside that interval bound the part of the sum still unknown.
     """
-    low = low_count = low_sum = high_count = high_sum = total = float32(0)
+    low = low_count = low_sum = high_count = high_sum = total = share = float32(0)
     high, wanted = float32(np.inf), float32(count)
     for attempt in range(64):
         under, under_sum = _tally(row, threshold)
         if under == wanted:
-            return under_sum, threshold
+            return under_sum, threshold, threshold, share
         if under < wanted:
             low, low_count, low_sum = threshold, under, under_sum
         else:
@@ -53,105 +64,152 @@ def _sum_of_least(row: ndarray, count: int, threshold: float32) -> tuple[float32
         most = low_sum + missing * mean
         least = max(low_sum + missing * low, high_sum - (high_count - wanted) * high)
         total = max(low_sum + missing * (low + share * (mean - low)), least)
-        if most - least <= float32(SUM_BOUNDS) * most:
+        if most - least <= float32(slack) * most:
             break
         if low_count:
             root = np.sqrt(low_count)
             guess = low + (high - low) * (np.sqrt(wanted) - root) / (np.sqrt(high_count) - root)
         # The mean splits any interval, ties included.
         threshold = guess if attempt < 10 and low < guess < high else mean
-    return total, threshold
+    return total, low, high, share
 
 
 @inline
-def _indices_of_least(row: ndarray, out: ndarray) -> None:
-    """Floats that are not negative sort as their bits do: build the last one from the top bit."""
-    keys, threshold, under = row.view(int32), int32(0), 0
-    for bit in range(30, -1, -1):
-        trial, found = int32(threshold + (1 << bit)), float32(0)
-        for j in range(len(keys)):
-            found += float32(keys[j] < trial)
-        if found <= len(out):
-            threshold, under = trial, int(found)
-        if under == len(out):
-            break
-    done, ties = 0, len(out) - under
-    for j in range(len(keys)):
-        if keys[j] <= threshold and (keys[j] < threshold or ties > 0) and done < len(out):
-            ties -= keys[j] == threshold
-            out[done] = j
-            done += 1
+def _padded(features: ndarray) -> ndarray:
+    """(B, D, L) features with zeros up to whole fours of D and whole vectors of L."""
+    batch, width, length = features.shape
+    padded = scratch(batch * ((width + 3) // 4 * 4), length)
+    padded = padded.reshape(batch, -1, padded.shape[1])
+    for image in range(batch):
+        for k in range(padded.shape[1]):
+            for j in range(0, length, WIDTH):
+                values = load_first(features, (image, k, j), length - j) if k < width else spread(0)
+                store(padded, (image, k, j), values)
+    return padded
 
 
-@jit
-def _nearest(
-    start: int,
-    stop: int,
-    queries: ndarray,
-    candidates: ndarray,
-    query_positions: ndarray,
-    candidate_positions: ndarray,
-    count: int,
-    norm: int,
-    sums: ndarray | None,
-    indices: ndarray | None,
-) -> None:
-    batch, _, length = candidates.shape
-    weights, row = np.empty((8, length), float32), np.empty(length, float32)
-    thresholds = np.zeros(batch, float32)
-    # The weights of a few queries serve every image; an image's features serve those queries.
-    for first in range(start, stop, len(weights)):
-        last = min(first + len(weights), stop)
-        for i in range(first, last):
-            y, x = query_positions[i, 0], query_positions[i, 1]
-            for j in range(length):
-                dy, dx = y - candidate_positions[0, j], x - candidate_positions[1, j]
-                weights[i - first, j] = float32(1) / (float32(1) + np.sqrt(dy * dy + dx * dx))
-        for image in range(batch):
-            for i in range(first, last):
-                _dissimilarities(
-                    queries[image, i], candidates[image], weights[i - first], norm, row
-                )
-                if sums is not None:
-                    sums[image, i], thresholds[image] = _sum_of_least(row, count, thresholds[image])
-                if indices is not None:
-                    _indices_of_least(row, indices[image, i])
+@inline
+def _weigh(y: float32, x: float32, places: ndarray, weights: ndarray) -> None:
+    """Beyond the last candidate they are NaN, which is under no threshold."""
+    length = places.shape[1]
+    for j in range(0, length, WIDTH):
+        dy = y - load_first(places, (0, j), length - j)
+        dx = x - load_first(places, (1, j), length - j)
+        weight = 1 / (1 + sqrt(dy * dy + dx * dx))
+        store(weights, j, where(ordinals() < length - j, weight, np.nan))
 
 
 @inline
 def _dissimilarities(
-    query: ndarray, candidates: ndarray, weights: ndarray, norm: int, row: ndarray
+    queries: ndarray, i: int, candidates: ndarray, weights: ndarray, norm: int, row: ndarray
 ) -> None:
-    row[:] = 0
-    for k in range(0, len(query), 4):
-        qa, qb, qc, qd = query[k], query[k + 1], query[k + 2], query[k + 3]
-        for j in range(len(row)):
-            a, b = qa - candidates[k, j], qb - candidates[k + 1, j]
-            c, d = qc - candidates[k + 2, j], qd - candidates[k + 3, j]
+    for k in range(0, len(queries), 4):
+        qa, qb, qc, qd = queries[k, i], queries[k + 1, i], queries[k + 2, i], queries[k + 3, i]
+        for j in range(0, len(row), WIDTH):
+            a, b = qa - load(candidates, (k, j)), qb - load(candidates, (k + 1, j))
+            c, d = qc - load(candidates, (k + 2, j)), qd - load(candidates, (k + 3, j))
             if norm == 1:
-                row[j] += (abs(a) + abs(b) + abs(c) + abs(d)) * weights[j]
+                part = ((abs(a) + abs(b)) + (abs(c) + abs(d))) * load(weights, j)
             else:
-                row[j] += a * a + b * b + c * c + d * d
-    if norm == 2:
-        for j in range(len(row)):
-            row[j] = np.sqrt(row[j]) * weights[j]
+                part = (a * a + b * b) + (c * c + d * d)
+            store(row, j, load(row, j) + part if k else part)
+    for j in range(0, len(row) if norm == 2 else 0, WIDTH):
+        store(row, j, sqrt(load(row, j)) * load(weights, j))
 
 
-def _launch(
-    queries: Tensor, candidates: Tensor, positions: Tensor, places: Tensor, *others: Any
+@jit
+def _nearest_sum(
+    start: int,
+    stop: int,
+    queries: ndarray,
+    candidates: ndarray,
+    positions: ndarray,
+    places: ndarray,
+    count: int,
+    norm: int,
+    out: ndarray,
 ) -> None:
-    if missing := -queries.shape[2] % 4:
-        queries, candidates = F.pad(queries, (0, missing)), F.pad(candidates, (0, missing))
-    parallel(_nearest, queries.shape[1], queries, candidates.mT, positions, places.T, *others)
+    queries, candidates = _padded(queries), _padded(candidates)
+    weights, row = scratch(_QUERIES, places.shape[1]), scratch(1, places.shape[1])[0]
+    thresholds = np.zeros(len(queries), float32)  # The last row's is a good start for the next.
+    for first in range(start, stop, _QUERIES):
+        last = min(first + _QUERIES, stop)
+        for i in range(first, last):
+            _weigh(positions[i, 0], positions[i, 1], places, weights[i - first])
+        for image in range(len(queries)):
+            for i in range(first, last):
+                _dissimilarities(
+                    queries[image], i, candidates[image], weights[i - first], norm, row
+                )
+                out[image, i], low, high, share = _select(row, count, thresholds[image], SUM_BOUNDS)
+                thresholds[image] = low + share * (high - low)
 
 
-def nearest_sum(queries: Tensor, *others: Any) -> Tensor:
-    sums = queries.new_empty(queries.shape[:2])
-    _launch(queries, *others, sums, None)
-    return sums
+@jit
+def _nearest_gradients(
+    start: int,
+    stop: int,
+    grad: ndarray,
+    queries: ndarray,
+    candidates: ndarray,
+    positions: ndarray,
+    places: ndarray,
+    count: int,
+    norm: int,
+    to_queries: ndarray,
+    to_candidates: ndarray,
+) -> None:
+    """Candidates that tie for the last places share them."""
+    queries, candidates = _padded(queries[start:stop]), _padded(candidates[start:stop])
+    totals, thresholds = _padded(to_candidates[start:stop]), np.zeros(stop - start, float32)
+    weights, row = scratch(1, places.shape[1])[0], scratch(1, places.shape[1])[0]
+    for i in range(len(positions)):
+        _weigh(positions[i, 0], positions[i, 1], places, weights)
+        for image in range(stop - start):
+            _dissimilarities(queries[image], i, candidates[image], weights, norm, row)
+            _, low, high, share = _select(row, count, thresholds[image], _EXACT)
+            thresholds[image] = low + share * (high - low)
+            for j in range(0, len(row), WIDTH):
+                values, weight = load(row, j), load(weights, j)
+                pull = where(values <= low, 1, share) * weight * grad[start + image, i]
+                if norm == 2:
+                    pull = where(values > 0, pull * weight / values, 0)
+                store(row, j, where(values <= high, pull, 0))
+            for k in range(to_queries.shape[1]):
+                total, query = spread(0), queries[image, k, i]
+                for j in range(0, len(row), WIDTH):
+                    difference, pull = query - load(candidates, (image, k, j)), load(row, j)
+                    if norm == 2:
+                        slope = pull * difference
+                    else:
+                        slope = where(difference > 0, pull, where(difference < 0, 0 - pull, 0))
+                    total += slope
+                    store(totals, (image, k, j), load(totals, (image, k, j)) - slope)
+                to_queries[start + image, k, i] = sum(total)
+    for image in range(stop - start):
+        for k in range(to_candidates.shape[1]):
+            for j in range(to_candidates.shape[2]):
+                to_candidates[start + image, k, j] = totals[image, k, j]
 
 
-def nearest_indices(queries: Tensor, *others: Any) -> Tensor:
-    indices = queries.new_zeros(*queries.shape[:2], others[-2], dtype=torch.int64)
-    _launch(queries, *others, None, indices)
-    return indices
+def nearest_sum(
+    queries: Tensor, candidates: Tensor, positions: Tensor, places: Tensor, *settings: Any
+) -> Tensor:
+    out = queries.new_empty(queries.shape[:2])
+    tensors = queries.mT, candidates.mT, positions, places.T
+    parallel(_nearest_sum, len(positions), *tensors, *settings, out)
+    return out
+
+
+def nearest_gradients(
+    grad: Tensor,
+    queries: Tensor,
+    candidates: Tensor,
+    positions: Tensor,
+    places: Tensor,
+    *settings: Any,
+) -> tuple[Tensor, Tensor]:
+    tensors = queries.mT, candidates.mT, positions, places.T
+    to_queries, to_candidates = (grad.new_zeros(x.shape) for x in tensors[:2])
+    parallel(_nearest_gradients, len(grad), grad, *tensors, *settings, to_queries, to_candidates)
+    return to_queries.mT, to_candidates.mT

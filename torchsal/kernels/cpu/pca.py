@@ -1,4 +1,4 @@
-"""Leading components by Lanczos iteration on XᵀX, which reads X once a step and never forms it."""
+"""Krylov methods on XᵀX, which read X once a step and never form it."""
 
 from functools import cache
 
@@ -7,39 +7,66 @@ from numpy import float32, ndarray
 from torch import Tensor
 
 from torchsal.kernels.cpu.runtime import inline, jit, parallel
+from torchsal.kernels.cpu.vectors import WIDTH, load, load_first, scratch, spread, store
 from torchsal.kernels.tolerances import (
     BREAKDOWN,
     RESIDUAL,
     SMALLEST_ENERGY,
+    SOLVED,
+    TIE,
     most_lanczos_steps,
 )
 
 
 @inline
 def _dot(a: ndarray, b: ndarray) -> float32:
-    total = float32(0)
-    for i in range(len(a)):
-        total += a[i] * b[i]
-    return total
+    total = spread(0)
+    for i in range(0, len(a), WIDTH):
+        total += load(a, i) * load(b, i)
+    return sum(total)
 
 
 @inline
-def _multiply(rows: ndarray, q: ndarray, projections: ndarray, w: ndarray) -> None:
-    """projections = X q and w = Xᵀ X q, four rows at a time."""
-    last = len(rows) - 1
+def _add_scaled(total: ndarray, scale: float32, values: ndarray) -> None:
+    for i in range(0, len(total), WIDTH):
+        store(total, i, load(total, i) + scale * load(values, i))
+
+
+@inline
+def _pad(values: ndarray, out: ndarray) -> None:
+    for i in range(0, len(values), WIDTH):
+        store(out, i, load_first(values, i, len(values) - i))
+
+
+@jit
+def _multiply(rows: ndarray, q: ndarray, upwards: bool, projections: ndarray, w: ndarray) -> None:
+    """projections = X q and w = Xᵀ X q. Turn about, as the rows read last are still in the cache.
+
+    While four rows arrive and are projected, the four before them are added.
+    """
+    (length, width), groups = rows.shape, (len(rows) + 3) // 4
     w[:] = 0
-    for a in range(0, len(rows), 4):
-        b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
-        pa = pb = pc = pd = float32(0)
-        for i in range(len(q)):
-            pa += rows[a, i] * q[i]
-            pb += rows[b, i] * q[i]
-            pc += rows[c, i] * q[i]
-            pd += rows[d, i] * q[i]
-        projections[a], projections[b], projections[c], projections[d] = pa, pb, pc, pd
-        pb, pc, pd = pb * float32(b > a), pc * float32(c > b), pd * float32(d > c)
-        for i in range(len(q)):
-            w[i] += pa * rows[a, i] + pb * rows[b, i] + pc * rows[c, i] + pd * rows[d, i]
+    e = f = g = h = length - 1 if upwards else 0
+    pe = pf = pg = ph = float32(0)
+    for step in range(groups + 1):
+        group = min(step, groups - 1)
+        a = 4 * (groups - 1 - group if upwards else group)
+        b, c, d = min(a + 1, length - 1), min(a + 2, length - 1), min(a + 3, length - 1)
+        ta = tb = tc = td = spread(0)
+        for i in range(0, width, WIDTH):
+            axis, left = load(q, i), width - i
+            ta += load_first(rows, (a, i), left) * axis
+            tb += load_first(rows, (b, i), left) * axis
+            tc += load_first(rows, (c, i), left) * axis
+            td += load_first(rows, (d, i), left) * axis
+            total = load(w, i) + pe * load_first(rows, (e, i), left)
+            total += pf * load_first(rows, (f, i), left)
+            total += pg * load_first(rows, (g, i), left)
+            store(w, i, total + ph * load_first(rows, (h, i), left))
+        pe, pf, pg, ph = sum(ta), sum(tb), sum(tc), sum(td)
+        projections[d], projections[c], projections[b], projections[a] = ph, pg, pf, pe
+        pf, pg, ph = pf * float32(b > a), pg * float32(c > b), ph * float32(d > c)
+        e, f, g, h = a, b, c, d
 
 
 @inline
@@ -81,23 +108,21 @@ def _lanczos(
     start: int, stop: int, batch: ndarray, first: ndarray, most: int, out: ndarray
 ) -> None:
     (length, width), count = batch.shape[1:], out.shape[1]
-    basis, projections = np.empty((most + 1, width), float32), np.empty((most, length), float32)
+    basis, projections = scratch(most + 1, width), scratch(most, length)
     alpha, beta, vectors = np.zeros(most), np.zeros(most + 1), np.empty((most, count))
-    for i in range(width):
-        basis[0, i] = first[i]
+    _pad(first, basis[0])
     for image in range(start, stop):
         trace = 0.0
         for steps in range(1, most + 1):
-            w = basis[steps]
-            _multiply(batch[image], basis[steps - 1], projections[steps - 1], w)
-            alpha[steps - 1] = _dot(projections[steps - 1], projections[steps - 1])
+            w, projected = basis[steps], projections[steps - 1]
+            projected[length:] = 0
+            _multiply(batch[image], basis[steps - 1], steps % 2 == 1, projected, w)
+            alpha[steps - 1] = _dot(projected, projected)
             trace += alpha[steps - 1]
             # Twice, so that the basis stays orthogonal where w is mostly rounding error.
             for j in range(2 * steps):
                 q = basis[steps - 1 - j % steps]
-                overlap = _dot(q, w)
-                for i in range(width):
-                    w[i] -= overlap * q[i]
+                _add_scaled(w, -_dot(q, w), q)
             beta[steps] = norm = np.sqrt(_dot(w, w))
             exhausted = steps == most or not norm > BREAKDOWN * trace + 1e-15
             due = steps >= 2 * count + 4 and steps % 2 == 0
@@ -113,6 +138,54 @@ def _lanczos(
                     out[image, k, i] += float32(vectors[j, k]) * projections[j, i]
 
 
+@inline
+def _remove(axes: ndarray, vector: ndarray) -> None:
+    for axis in range(len(axes)):
+        _add_scaled(vector, -_dot(axes[axis], vector), axes[axis])
+
+
+@jit
+def _conjugate_gradients(
+    start: int,
+    stop: int,
+    batch: ndarray,
+    leading: ndarray,
+    energies: ndarray,
+    sources: ndarray,
+    most: int,
+    out: ndarray,
+) -> None:
+    count, width = leading.shape[1:]
+    axes, work, projections = scratch(count, width), scratch(4, width), scratch(1, batch.shape[1])
+    solution, residual, direction, w = work[0], work[1], work[2], work[3]
+    for item in range(start, stop):
+        image, k = divmod(item, count)
+        for axis in range(count):
+            _pad(leading[image, axis], axes[axis])
+        _pad(sources[image, k], residual)
+        solution[:], direction[:] = 0, 0
+        size = first_size = _dot(residual, residual)
+        keep = float32(0)
+        for step in range(most):
+            if not size > SOLVED**2 * first_size:
+                break
+            for i in range(0, width, WIDTH):
+                store(direction, i, load(residual, i) + keep * load(direction, i))
+            _multiply(batch[image], direction, step % 2 == 1, projections[0], w)
+            _remove(axes, w)
+            for i in range(0, width, WIDTH):
+                store(w, i, load(direction, i) - load(w, i) / energies[image, k, 0])
+            curvature = _dot(direction, w)
+            if not curvature > TIE * _dot(direction, direction):
+                break
+            _add_scaled(solution, size / curvature, direction)
+            _add_scaled(residual, -size / curvature, w)
+            size, earlier = _dot(residual, residual), size
+            keep = size / earlier
+        for i in range(width):
+            out[image, k, i] = solution[i]
+
+
 @cache
 def _start(width: int) -> ndarray:
     """A fixed unit vector with a part along every axis that a matrix may have."""
@@ -126,3 +199,10 @@ def leading_components(rows: Tensor, count: int) -> Tensor:
     first, most = _start(width), most_lanczos_steps(length, width, count)
     parallel(_lanczos, batch, rows, first, most, out)
     return out.mT
+
+
+def resolve_beyond(rows: Tensor, axes: Tensor, energies: Tensor, sources: Tensor) -> Tensor:
+    (batch, length, width), count = rows.shape, axes.shape[1]
+    out, most = rows.new_empty(sources.shape), most_lanczos_steps(length, width, count)
+    parallel(_conjugate_gradients, batch * count, rows, axes, energies, sources, most, out)
+    return out

@@ -1,4 +1,4 @@
-"""Leading components by Lanczos iteration on XᵀX: one program a matrix, no host in the loop."""
+"""Krylov methods on XᵀX: one program for each iteration, and no host in the loop."""
 
 import math
 
@@ -12,6 +12,8 @@ from torchsal.kernels.tolerances import (
     BREAKDOWN,
     RESIDUAL,
     SMALLEST_ENERGY,
+    SOLVED,
+    TIE,
     most_lanczos_steps,
 )
 
@@ -54,7 +56,7 @@ def _ritz_values(
         trials = values[:, None] + width * cuts
         pivots, above = tl.full((COUNT, 32), 1, tl.float64), tl.zeros((COUNT, 32), tl.int32)
         for j in range(steps):
-            coupling = tl.load(beta + j)
+            coupling = tl.load(beta + j).to(tl.float64)
             pivots = tl.load(alpha + j) - trials - coupling * coupling / pivots
             above += (pivots > 0).to(tl.int32)
         values += width * tl.sum((above > k).to(tl.int32), 1)
@@ -77,7 +79,7 @@ def _ritz_vectors(
     for done in range(1, steps):
         j = steps - done
         pivot = values - tl.load(alpha + j) - tl.load(beta + j + 1) * ratio
-        ratio = tl.load(beta + j) / tl.where(pivot == 0, 1e-30, pivot)
+        ratio = tl.load(beta + j) / tl.where(pivot == 0, 1e-20, pivot)
         tl.store(ratios + j * COUNT + k, ratio)
         norm, last = 1 + ratio * ratio * norm, last * ratio
     first = tl.where(k < steps, 1 / tl.sqrt(norm), 0.0)
@@ -149,23 +151,68 @@ def _lanczos(
         tl.store(out + (image * length + at[:, None]) * count + k[None, :], total, inside)
 
 
+@triton.jit(do_not_specialize=["length", "count", "most"])
+def _conjugate_gradients(
+    rows: tl.tensor,
+    axes: tl.tensor,
+    energies: tl.tensor,
+    sources: tl.tensor,
+    out: tl.tensor,
+    length: int,
+    width: int,
+    count: int,
+    most: int,
+    SOLVED: tl.constexpr,
+    TIE: tl.constexpr,
+    ROWS: tl.constexpr,
+    WIDTH: tl.constexpr,
+    ALIGNMENT: tl.constexpr,
+) -> None:
+    width = width // ALIGNMENT * ALIGNMENT
+    system, i = tl.program_id(0).to(tl.int64), tl.arange(0, WIDTH)
+    rows += system // count * length * width
+    axes += system // count * count * width
+    energy = tl.load(energies + system)
+    residual = tl.load(sources + system * width + i, i < width, 0.0)
+    solution, direction = tl.zeros((WIDTH,), tl.float32), residual
+    size = tl.sum(residual * residual)
+    goal = SOLVED * SOLVED * size
+    steps, running = 0, size > goal
+    while running:
+        w, _energy = _overlaps(rows, length, width, direction, None, ROWS, WIDTH)
+        known, _energy = _overlaps(axes, count, width, w, None, ROWS, WIDTH)
+        w = direction - (w - known) / energy
+        curvature = tl.sum(direction * w)
+        running = curvature > TIE * tl.sum(direction * direction)
+        step = tl.where(running, size / tl.where(running, curvature, 1.0), 0.0)
+        solution += step * direction
+        residual -= step * w
+        new_size = tl.sum(residual * residual)
+        direction = residual + new_size / size * direction
+        size, steps = new_size, steps + 1
+        running &= (size > goal) & (steps < most)
+    tl.store(out + system * width + i, solution, i < width)
+
+
+def _tile(width: int) -> tuple[int, int]:
+    padded = max(128, triton.next_power_of_2(width))
+    return _TILE // padded, padded
+
+
 def leading_components(rows: Tensor, count: int) -> Tensor:
     batch, length, width = rows.shape
     if width > _TILE or count > 64:
         return NotImplemented
     most = most_lanczos_steps(length, width, count)
-    padded_width, padded_count = (
-        max(128, triton.next_power_of_2(width)),
-        max(4, triton.next_power_of_2(count)),
-    )
+    padded_count = max(4, triton.next_power_of_2(count))
     out = rows.new_empty(batch, length, count)
     scratch = (
         rows.new_empty(batch, most, width),
         rows.new_empty(batch, most, length),
-        rows.new_empty(batch, padded_count + 2, most + 1, dtype=torch.float64),
+        rows.new_empty(batch, padded_count + 2, most + 1),
     )
     limits = RESIDUAL, SMALLEST_ENERGY, BREAKDOWN
-    shape = _TILE // padded_width, padded_width, padded_count
+    shape = *_tile(width), padded_count
     _lanczos[(batch,)](
         rows.contiguous(),
         *scratch,
@@ -182,4 +229,23 @@ def leading_components(rows: Tensor, count: int) -> Tensor:
     return out
 
 
-TRIALS = {leading_components: lambda device: (noise(device, 2, 10, 300), 3)}
+def resolve_beyond(rows: Tensor, axes: Tensor, energies: Tensor, sources: Tensor) -> Tensor:
+    (batch, length, width), count = rows.shape, axes.shape[1]
+    if width > _TILE:
+        return NotImplemented
+    tensors = (x.contiguous() for x in (rows, axes, energies, sources))
+    out, most = rows.new_empty(sources.shape), most_lanczos_steps(length, width, count)
+    settings = length, width, count, most, SOLVED, TIE, *_tile(width), math.gcd(width, 4)
+    _conjugate_gradients[(batch * count,)](*tensors, out, *settings, num_warps=8)
+    return out
+
+
+def _system(device: str) -> tuple[Tensor, ...]:
+    rows, sources = noise(device, 2, 10, 300) - 0.5, noise(device, 2, 3, 300)
+    return rows, torch.zeros_like(sources), 500 + noise(device, 2, 3, 1), sources
+
+
+TRIALS = {
+    leading_components: lambda device: (noise(device, 2, 10, 300), 3),
+    resolve_beyond: _system,
+}
