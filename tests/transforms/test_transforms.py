@@ -222,3 +222,11 @@ def test_a_far_speck_does_not_push_the_subject_to_the_edge():
     image[0, 10:30, 30:50] = image[0, 15:25, 180:190] = 1
     columns = SaliencyCrop(aspect=1, detector=Redness())(image)[0].any(0).nonzero()[:, 0]
     assert columns.tolist() == list(range(10, 30))
+
+
+def test_mix_finds_a_large_images_subject():
+    images = torch.zeros(2, 3, 600, 1600, dtype=torch.uint8)
+    images[0, 0, 500:, 1500:], images[1, 1, :100, :100] = 200, 100
+    torch.manual_seed(1)
+    mixed, _ = SaliencyMix("lc", alpha=50, num_classes=2)(images, torch.arange(2))
+    assert (mixed[1, 0, 500:, 1500:] == 200).all() and (mixed[0, 1, :100, :100] == 100).all()

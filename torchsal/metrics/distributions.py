@@ -1,43 +1,71 @@
-"""Metrics that compare a map with the human fixation density, as pysaliency defines them."""
+"""Metrics that compare a map with the human fixation density, as pysaliency defines them.
 
-import math
+Maps are `(B, pixels)` rows of any dtype. They are widened and scaled a block at a time, so a large
+one stays in the cache.
+"""
+
+from collections.abc import Callable
+from functools import reduce
 
 import torch
 from torch import Tensor
 
-from torchsal.metrics.inputs import EPS
+from torchsal.metrics.inputs import EPS, widened
+from torchsal.ops.dispatch import block_length
+
+Scaling = Callable[[Tensor], Tensor]
 
 _FAINT = 0.01  # of the mean: `divergence` pulls on an empty pixel as on one that holds this
 
 
-def center(rows: Tensor) -> tuple[Tensor, Tensor]:
-    """The rows less their means, and their `(B, 1)` deviations, which are 1 for constant rows."""
-    centered = rows - rows[:, :1]  # exact for a constant row, whose mean would be rounded
-    centered -= centered.mean(1, keepdim=True)
-    deviation = centered.norm(dim=1, keepdim=True) / math.sqrt(rows.shape[1])
-    return centered, torch.where(deviation > 0, deviation, 1)
+def as_wide_as_fits(maps: Tensor) -> Tensor:
+    """`(B, 1, H, W)` as rows. Those of one block are widened here, once."""
+    rows = maps.flatten(1)
+    return widened(rows) if rows.shape[1] <= block_length(2, rows) else rows
 
 
-def as_distribution(rows: Tensor) -> Tensor:
-    """Scale to sum 1, lifting a negative minimum to zero; a row of zeros becomes uniform."""
-    rows = rows + rows.amin(1, keepdim=True).neg().relu()
-    rows += rows.sum(1, keepdim=True) == 0
-    return rows.div_(rows.sum(1, keepdim=True))
+def _total(function: Callable[..., Tensor], *rows: Tensor) -> Tensor:
+    """`(B, 1)`: the sum of a function of each pixel."""
+    blocks = zip(*(x.split(block_length(2, x), 1) for x in rows), strict=True)
+    return reduce(torch.add, (function(*map(widened, x)).sum(1, keepdim=True) for x in blocks))
+
+
+def standardizer(rows: Tensor) -> Scaling:
+    """What gives the rows' values zero mean and unit deviation; a constant row, zeros."""
+    first = widened(rows[:, :1])  # exact for a constant row, whose mean would be rounded
+    mean = first + _total(lambda x: x - first, rows) / rows.shape[1]
+    variance = _total(lambda x: (x - mean).square_(), rows) / rows.shape[1]
+    gain = torch.where(variance > 0, variance, 1).rsqrt()
+    return lambda values: (values - mean).mul_(gain)
+
+
+def normalizer(rows: Tensor) -> Scaling:
+    """What gives them a sum of 1, lifting a negative minimum to zero; zeros become uniform."""
+    lift = widened(rows.amin(1, keepdim=True)).neg().relu()
+    total = _total(lambda x: x + lift, rows)
+    lift, total = lift + (total == 0), torch.where(total == 0, rows.shape[1], total)
+    return lambda values: (values + lift).div_(total)
 
 
 def correlation(rows: Tensor, human: Tensor) -> Tensor:
-    (rows, deviation), (human, human_deviation) = center(rows), center(human)
-    return (rows * human).mean(1) / (deviation * human_deviation)[:, 0]
+    ours, theirs = standardizer(rows), standardizer(human)
+    return _total(lambda x, y: ours(x) * theirs(y), rows, human)[:, 0] / rows.shape[1]
 
 
 def similarity(rows: Tensor, human: Tensor) -> Tensor:
-    return torch.minimum(as_distribution(rows), as_distribution(human)).sum(1)
+    ours, theirs = normalizer(rows), normalizer(human)
+    return _total(lambda x, y: torch.minimum(ours(x), theirs(y)), rows, human)[:, 0]
 
 
 def divergence(rows: Tensor, human: Tensor) -> Tensor:
     """The regularised form of the MIT/Tübingen benchmark, in nats."""
-    model, human = as_distribution(rows), as_distribution(human)
-    if model.requires_grad:
-        # Zeros stay zeros, but lose their slope of 1 / EPS, which would drown all others.
-        model = torch.where(model > 0, model, model * (EPS * rows.shape[1] / _FAINT))
-    return (human / model.add_(EPS)).add_(EPS).log_().mul_(human).sum(1)
+    ours, theirs = normalizer(rows), normalizer(human)
+
+    def terms(model: Tensor, truth: Tensor) -> Tensor:
+        model, truth = ours(model), theirs(truth)
+        if model.requires_grad:
+            # Zeros stay zeros, but lose their slope of 1 / EPS, which would drown all others.
+            model = torch.where(model > 0, model, model * (EPS * rows.shape[1] / _FAINT))
+        return (truth / model.add_(EPS)).add_(EPS).log_().mul_(truth)
+
+    return _total(terms, rows, human)[:, 0]

@@ -9,11 +9,11 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from torchsal.metrics.distributions import (
-    as_distribution,
-    center,
     correlation,
     divergence,
+    normalizer,
     similarity,
+    standardizer,
 )
 from torchsal.metrics.inputs import (
     EPS,
@@ -188,12 +188,11 @@ class FixationComparison:
         return torch.where(others > 0, wins / others, math.nan)
 
     def nss(self) -> Tensor:
-        centered, deviation = center(self.maps)
-        return self.truth.mean(centered.gather(1, self.truth.pixels) / deviation)
+        return self.truth.mean(standardizer(self.maps)(self.fixated))
 
     def ig(self) -> Tensor:
         """Bits per fixation gained over the uniform distribution."""
-        likelihoods = as_distribution(self.maps).gather(1, self.truth.pixels)
+        likelihoods = normalizer(self.maps)(self.fixated)
         return self.truth.mean((likelihoods + EPS).log2()) + math.log2(self.truth.area)
 
     def _ranks(self, values: Tensor) -> tuple[Tensor, ...]:

@@ -5,14 +5,14 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from torchsal.metrics.distributions import correlation, divergence, similarity
+from torchsal.metrics.distributions import as_wide_as_fits, correlation, divergence, similarity
 from torchsal.metrics.fixations import (
     FixationComparison,
     FixationPool,
     FixationTruth,
     area_under_roc,
 )
-from torchsal.metrics.inputs import as_rows, check_pair, chunkwise
+from torchsal.metrics.inputs import check_pair, chunkwise
 from torchsal.metrics.labels import Survey
 from torchsal.metrics.objects import ObjectComparison, ObjectTruth, absolute_error, f_measure
 
@@ -463,4 +463,6 @@ def _fixations(
 
 def _densities(metric: Callable[[Tensor, Tensor], Tensor], maps: Tensor, density: Tensor) -> Tensor:
     check_pair(maps, density, "density")
-    return chunkwise(lambda *pair: metric(*map(as_rows, pair)), maps, density, gradients=True)
+    return chunkwise(
+        lambda *pair: metric(*map(as_wide_as_fits, pair)), maps, density, gradients=True
+    )

@@ -5,10 +5,14 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from torchsal.ops.dispatch import block_length, opaque
+from torchsal.ops.dispatch import block_length, fused, opaque
 
 
-def _weights(planes: Tensor, reach: float, cyclic: bool) -> Tensor:
+def gaussian_contrast(planes: Tensor, reach: float, cyclic: bool) -> Tensor:
+    """`contrast` under a Gaussian of height 1, whose sigma is `reach` times the mean side.
+
+    `cyclic` joins opposite edges.
+    """
     height, width = planes.shape[1:]
 
     def along(size: int) -> Tensor:
@@ -18,7 +22,7 @@ def _weights(planes: Tensor, reach: float, cyclic: bool) -> Tensor:
             distances = torch.minimum(distances, size - distances)
         return (-2 * (distances / (reach * (height + width))).square()).exp()
 
-    return torch.kron(along(height), along(width))
+    return contrast(planes, along(height), along(width))
 
 
 def _blocks(planes: Tensor) -> Sequence[Tensor]:
@@ -26,29 +30,29 @@ def _blocks(planes: Tensor) -> Sequence[Tensor]:
     return cells.split(block_length(cells.shape[1] ** 2, planes))
 
 
-def _backward(
-    grad: Tensor, result: Tensor, planes: Tensor, reach: float, cyclic: bool
-) -> list[Tensor]:
-    weights = _weights(planes, reach, cyclic)
+@fused(cpu="contrast:contrast_gradient")
+def contrast_gradient(grad: Tensor, planes: Tensor, down: Tensor, across: Tensor) -> Tensor:
+    """Of the planes, given that of `contrast` and its arguments."""
+    weights = torch.kron(down, across)
     parts = [
         ((x[..., None] - x[:, None]).sign_() * weights * (g[..., None] + g[:, None])).sum(-1)
         for x, g in zip(_blocks(planes), _blocks(grad), strict=True)
     ]
-    return [torch.cat(parts).view(planes.shape)]
+    return torch.cat(parts).view(planes.shape)
 
 
 @opaque(
     fake=lambda planes, *_: planes.new_empty(planes.shape),
-    backward=_backward,
+    backward=lambda grad, result, *arguments: [contrast_gradient(grad, *arguments)],
     gradients=("planes",),
+    cpu="contrast:contrast",
 )
-def gaussian_contrast(planes: Tensor, reach: float, cyclic: bool) -> Tensor:
+def contrast(planes: Tensor, down: Tensor, across: Tensor) -> Tensor:
     """For each cell i of small (N, H, W) planes x, the sum over all j of |x_i - x_j| g(i, j).
 
-    g is a Gaussian of the cells' distance, of height 1; its sigma is `reach` times the mean side.
-    `cyclic` joins opposite edges.
+    g is the product of symmetric (H, H) weights for the rows and (W, W) ones for the columns.
     """
-    weights = _weights(planes, reach, cyclic)
+    weights = torch.kron(down, across)
     # Written in place: a list of small results would keep the heap from reusing each block's pairs.
     result, done = planes.new_empty(len(planes), len(weights)), 0
     for x in _blocks(planes):

@@ -40,11 +40,7 @@ def stretched(maps: Tensor, reuse: bool) -> Tensor:
     return (maps.sub_(low) if reuse else maps - low).div_(torch.where(extent > 0, extent, 1))
 
 
-def _unit_backward(grad: Tensor, images: Tensor) -> list[Tensor]:
-    return [images.clamp(0, 1).eq_(images).mul_(grad)]
-
-
-@fused(Backward(["images"], _unit_backward), cpu="maps:to_unit_range")
+@fused(Backward(["images"], cpu="maps:to_unit_range_backward"), cpu="maps:to_unit_range")
 def to_unit_range(images: Tensor) -> Tensor:
     """New floats in [0, 1]: uint8 is scaled, and floats are clamped, with 0 for NaN."""
     if not images.is_floating_point():

@@ -9,8 +9,11 @@ from torch import Tensor, nn
 from torchvision.transforms import v2
 
 from torchsal.detectors import settings
+from torchsal.ops.resample import fit, resize
 from torchsal.ops.windows import best_windows, window_masks
-from torchsal.transforms.sample import as_detector, first_image, wrap_like
+from torchsal.transforms.sample import as_detector, first_image, unwrap, wrap_like
+
+_LONGEST_SEARCH = 768  # a box is placed on a map of at most this side
 
 
 class SaliencyMix(v2.CutMix):
@@ -65,7 +68,7 @@ class SaliencyMix(v2.CutMix):
         heights, widths = (sides * height).round().long(), (sides * width).round().long()
         # The paper centres the box on the map's peak and clips it. A map of a whole object has a
         # plateau instead of a peak, so the box goes where it holds the most.
-        tops, lefts = best_windows(self.detector(images), heights, widths)
+        tops, lefts = _best_places(self.detector(images), heights, widths)
         boxes = window_masks(tops, lefts, heights, widths, (height, width))
         shares = heights * widths / (height * width)
         return {"pasted": boxes[:, None].roll(1, 0), "shares": shares[:, None].roll(1, 0)}
@@ -76,7 +79,25 @@ class SaliencyMix(v2.CutMix):
                 f"a batch of {len(params['shares'])} has an item of shape {tuple(item.shape)}"
             )
         if item is not params["labels"]:
-            return wrap_like(torch.where(params["pasted"], item.roll(1, 0), item), item)
+            return wrap_like(_paste(params["pasted"], unwrap(item)), item)
         labels = F.one_hot(item, self.num_classes) if item.ndim == 1 else item
         labels = labels if labels.is_floating_point() else labels.float()
         return labels.lerp(labels.roll(1, 0), params["shares"].to(labels))
+
+
+def _best_places(maps: Tensor, heights: Tensor, widths: Tensor) -> tuple[Tensor, ...]:
+    if max(size := maps.shape[-2:]) <= _LONGEST_SEARCH:
+        return best_windows(maps, heights, widths)
+    sides = list(zip((heights, widths), size, small := fit(size, _LONGEST_SEARCH), strict=True))
+    places = best_windows(resize(maps, small), *(x * new // old for x, old, new in sides))
+    pairs = zip(places, sides, strict=True)
+    return tuple(torch.minimum(place * old // new, old - x) for place, (x, old, new) in pairs)
+
+
+def _paste(pasted: Tensor, images: Tensor) -> Tensor:
+    others = images.roll(1, 0)
+    if images.dtype != torch.uint8:
+        return torch.where(pasted, others, images)
+    return (
+        others.sub_(images).mul_(pasted.byte()).add_(images)
+    )  # The CPU's `where` is slow on bytes.

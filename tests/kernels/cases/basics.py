@@ -3,7 +3,7 @@
 import torch
 
 from tests.pictures import random
-from torchsal.ops import color, filters, maps, overlapping, resample
+from torchsal.ops import color, contrast, filters, maps, overlapping, resample
 from torchsal.ops.filters import Filter
 
 
@@ -21,6 +21,10 @@ def _nearly_flat(height, width):
     images[1, 2, -1, -1] += 2
     images[2, 0, 0, 1] += 1e-6
     return images
+
+
+def _contrasted():
+    return (9 * random(11, 5, 7, seed=1)).round(), *(random(n, n) + random(n, n).T for n in (5, 7))
 
 
 def _strays():
@@ -75,6 +79,12 @@ CASES = {
 }
 
 CPU_CASES = {
+    "contrast": (contrast.contrast, _contrasted, 1e-6),
+    "contrast-gradient": (
+        contrast.contrast_gradient,
+        lambda: (random(11, 5, 7), *_contrasted()),
+        1e-5,
+    ),
     "columns": (overlapping.patch_columns, lambda: (random(2, 3, 14, 19), 5, 3), 1e-6),
     "extremes": (maps.extremes, lambda: (random(2, 3, 5, 7) - 0.5,), 0),
     "extremes-large": (maps.extremes, lambda: (-random(2, 300, 250),), 0),

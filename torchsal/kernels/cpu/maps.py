@@ -94,6 +94,13 @@ def _to_unit_range(start: int, stop: int, values: ndarray, out: ndarray) -> None
         out[at] = min(value, float32(1)) if value > float32(0) else float32(0)
 
 
+@jit
+def _within_range(start: int, stop: int, grad: ndarray, values: ndarray, out: ndarray) -> None:
+    grad, values, out = grad[start:stop], values[start:stop], out[start:stop]
+    for at in range(len(values)):
+        out[at] = grad[at] if (values[at] >= 0) & (values[at] <= 1) else float32(0)
+
+
 def _rows(planes: Tensor) -> ndarray:
     return array(planes).reshape(-1, planes.shape[-2] * planes.shape[-1])
 
@@ -139,3 +146,9 @@ def to_unit_range(images: Tensor) -> Tensor:
     out = new_floats(*images.shape)
     parallel(_to_unit_range, out.numel(), array(images).reshape(-1), array(out).reshape(-1))
     return out
+
+
+def to_unit_range_backward(grad: Tensor, images: Tensor) -> list[Tensor]:
+    out = new_floats(*images.shape)
+    parallel(_within_range, out.numel(), *(array(x).reshape(-1) for x in (grad, images, out)))
+    return [out]
