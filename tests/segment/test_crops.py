@@ -35,6 +35,12 @@ def test_a_figure_that_fits_is_kept_whole_and_about_centred(top, height):
     assert abs(upper - min(max(top + height / 2 - 120, 0), 240)) <= 12
 
 
+def test_a_broad_subject_that_does_not_fit_keeps_its_top():
+    image = torch.ones(3, 400, 400)
+    image[1:, 120:360, 60:340] = 0
+    assert 90 <= find_crop(image, 3)[1] <= 116
+
+
 def test_a_head_that_the_map_misses_is_kept_unless_the_ground_above_is_clear():
     body, gaze = torch.zeros(1, 1, 64, 64), torch.ones(1, 1, 64, 64)
     body[..., 24:60, 26:38] = 1

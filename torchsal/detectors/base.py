@@ -116,7 +116,7 @@ class Detector(nn.Module):
 
     def forward(self, images: Tensor | Image | Sequence[Tensor | Image]) -> Tensor | list[Tensor]:
         is_list = isinstance(images, list | tuple)
-        batches = [as_tensor(batch) for batch in (images if is_list else [images])]
+        batches = list(map(as_tensor, images if isinstance(images, list | tuple) else [images]))
         folded = [batch.reshape(-1, *batch.shape[-3:]) for batch in batches]
         results = list(map(self._traced_maps, folded)) if is_tracing() else self._maps(folded)
         maps = [x.view(map_shape(batch)) for x, batch in zip(results, batches, strict=True)]

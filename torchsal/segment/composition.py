@@ -17,7 +17,7 @@ from torchsal.ops.resample import fit, resize
 from torchsal.ops.windows import quantiles
 
 GAZE, CENTER, CENTER_SIGMA = 1.3, 1.3, 0.36  # weights beside the subject's 1; a share of the side
-HEAD, UPRIGHT_HEAD = 0.4, 5.0  # the weight of any subject's top, and what an upright one adds
+HEAD, UPRIGHT_HEAD = 0.25, 5.0  # the weight of any subject's top, and what an upright one adds
 REACH, UPRIGHT_REACH = 0.1, 1.4  # how far above its map a head may be, in heights and in widths
 SLENDER, STEEPNESS = 2.8, 6.0  # how slender a subject is that counts as half upright
 HEAD_DEPTH, HEAD_WIDTH = 0.1, 0.45  # sigmas, in the subject's height and width
@@ -54,18 +54,22 @@ class Composition(nn.Module):
         if isinstance(images, list | tuple):
             return list(map(self, images))
         *batch, channels, height, width = (images := as_tensor(images)).shape
-        small = images.detach().reshape(-1, channels, height, width)
-        if max(height, width) > _WORKING_SIDE:
-            small = resize(
-                small if small.dtype == torch.uint8 else small.float(),
-                fit((height, width), _WORKING_SIDE),
-            )
-            small = small.round().byte() if images.dtype == torch.uint8 else small
+        small = _shrunk(images.detach().reshape(-1, channels, height, width))
         shown = to_floats(undo_normalization(small, self.subject.mean, self.subject.std))
-        planes = self.subject(small), self.gaze(shown), shown.expand(-1, 3, -1, -1)
+        found = self.subject(small), self.gaze(shown), shown.expand(-1, 3, -1, -1)
         with torch.autocast(images.device.type, enabled=False), use_backend(self.subject.backend):
-            planes = compose(*(resize(x, (_SIDE, _SIDE)) for x in planes), width / height)
+            subject, gaze, colors = (resize(x, (_SIDE, _SIDE)) for x in found)
+            planes = compose(subject, gaze, colors, width / height)
         return planes.view(*batch, *planes.shape[1:])
+
+
+def _shrunk(images: Tensor) -> Tensor:
+    """Still uint8 if they were, since `mean` and `std` are for floats."""
+    if max(size := images.shape[-2:]) <= _WORKING_SIDE:
+        return images
+    if images.is_floating_point():
+        return resize(images.float(), fit(size, _WORKING_SIDE))
+    return resize(images, fit(size, _WORKING_SIDE)).round_().byte()
 
 
 def compose(subject: Tensor, gaze: Tensor, images: Tensor, aspect: float) -> Tensor:

@@ -14,8 +14,9 @@ from torchsal.ops.windows import best_windows, largest_window, quantiles
 from torchsal.segment.composition import Composition
 
 #: A subject that has the gaze to itself is centred. One that has no more than the rest of the image
-#: may be a mistake, and may lose `DOUBT` of the side.
-CENTRING, DOUBT = 4.0, 0.1
+#: may be a mistake: it may lose `DOUBT` of the side, or `DOUBT_ABOVE` if it cannot fit anyway.
+CENTRING, DOUBT, DOUBT_ABOVE = 4.0, 0.1, 0.5
+HEADROOM = 0.06  # of the window
 _STRAY = 0.005  # of a subject, at either end
 _BESIDE = 0.06  # of the side: gaze this near to a subject is on it
 
@@ -107,7 +108,7 @@ def crop_boxes(planes: Tensor, image_size: Sequence[int], window_size: Sequence[
         room, place = cells - lengths[dim], places[dim]
         pixel = place * ((side - window) / room) if room else place + (side - window) / 2
         if channels > 1:
-            pixel = side * _around_subject(pixel / side, window / side, planes.sum(3 - dim))
+            pixel = side * _around_subject(pixel / side, window / side, planes.sum(3 - dim), dim)
         return pixel.round().long().clamp(0, side - window)
 
     top, left = start(0), start(1)
@@ -115,13 +116,18 @@ def crop_boxes(planes: Tensor, image_size: Sequence[int], window_size: Sequence[
     return boxes.view(*batch, 4)
 
 
-def _around_subject(start: Tensor, length: float, profiles: Tensor) -> Tensor:
-    """Move a window along one axis until it holds the whole subject, if it can. All in shares."""
+def _around_subject(start: Tensor, length: float, profiles: Tensor, dim: int) -> Tensor:
+    """Move a window down (0) or across (1) to hold the whole subject, or else its top. In shares."""
     _, subject, gaze = profiles.unbind(1)
     first, last = quantiles(subject, (_STRAY, 1 - _STRAY)).unbind(1)
     steps = (torch.arange(gaze.shape[1], device=gaze.device) + 0.5) / gaze.shape[1]
     is_elsewhere = (steps < first[:, None] - _BESIDE) | (steps > last[:, None] + _BESIDE)
-    elsewhere = (gaze * is_elsewhere).sum(1) / (is_elsewhere.sum(1) * gaze.mean(1) + 1e-9)
-    doubt, spare = elsewhere.clamp(max=1), length - (last - first)
+    # How much it is looked at there, beside the mean. A subject that fills the side gets a half.
+    looks = (gaze * is_elsewhere).sum(1) / (gaze.mean(1) + 1e-9)
+    count = is_elsewhere.sum(1)
+    doubt = torch.where(count > 0, looks / count, 0.5).clamp(max=1)
+    spare = length - (last - first)
     margin = spare / 2 * (1 - doubt) ** CENTRING - DOUBT * doubt.square()
-    return torch.where(spare >= 0, start.clamp(last + margin - length, first - margin), start)
+    whole = start.clamp(last + margin - length, first - margin)
+    part = start if dim else start.minimum(first - HEADROOM * length + DOUBT_ABOVE * doubt**2)
+    return torch.where(spare >= 0, whole, part)
