@@ -95,7 +95,7 @@ class Sealed(Writer[Content]):
 
     _OPENING = f'"{_KEY}": '.encode()
     _BLANK = b"00000000-0000000000"
-    _REACH = 2**16
+    _REACH = 2**15
 
     @abstractmethod
     def _encode(self, content: Content, note: bytes) -> bytes:
@@ -112,9 +112,11 @@ class Sealed(Writer[Content]):
 
     def read_mark(self, path: Path) -> Mark | None:
         with path.open("rb") as file:
-            text = file.read(self._REACH).partition(self._OPENING)[2].decode("latin-1")
+            note = file.read(self._REACH).partition(self._OPENING)[2]
+        if not note:
+            return None
         try:
-            mark, _ = json.JSONDecoder().raw_decode(text)
+            mark, _ = json.JSONDecoder().raw_decode(note.decode("latin-1"))
             return mark if re.fullmatch("[0-9a-f]+-[0-9a-f]+", mark["seal"]) else None
         except (ValueError, TypeError, KeyError):
             return None
