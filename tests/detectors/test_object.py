@@ -113,6 +113,17 @@ def test_special_backdrops_in_a_batch_leave_each_map_as_it_is_alone(device):
     assert batch.grad.isfinite().all() and batch.grad.flatten(1).any(1).all()
 
 
+def test_the_kernels_gradient_is_that_of_float64(device):
+    framed = F.pad(photograph("coffee", 110, 130), (5,) * 4)
+    images = torch.stack([photograph("astronaut", 120, 140), framed]).to(device)
+    detector, weights = torchsal.ObjectSaliency(), random(2, 1, 120, 140).to(device)
+    actual, expected = (
+        torch.autograd.grad((detector(x.requires_grad_()) * weights).sum(), x)[0].flatten(1)
+        for x in (images.clone(), images.double())
+    )
+    assert (F.cosine_similarity(actual.double(), expected) > 0.999).all()
+
+
 def test_an_underexposed_copy_gives_the_same_mask():
     image, detector = photograph("coffee", 240, 320), torchsal.ObjectSaliency()
     assert overlap(detector((60 * image).round().byte()), detector(image) > 0.5) > 0.95

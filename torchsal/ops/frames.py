@@ -26,12 +26,11 @@ def picture_boxes(images: Tensor) -> Tensor:
     margins = (margins + 1).clamp(max=(side - 1) // 2) * is_paired
     first, end = margins[..., :1], side - margins[..., 1:]
     depths = torch.minimum(steps - first, end - 1 - steps)
-    picture, interior = _crossed(depths >= 0), _crossed(depths >= is_paired)
+    picture = _crossed(depths >= 0)
+    edge = picture - _crossed(depths >= is_paired)
 
     # A subject on a plain ground fills little of its box's edge, and a flat rectangle is a subject.
-    is_framed = ((picture - interior) * differs).sum((1, 2)) > FRAME_EDGE * (
-        picture - interior
-    ).sum((1, 2))
+    is_framed = (edge * differs).sum((1, 2)) > FRAME_EDGE * edge.sum((1, 2))
     is_framed &= picture.sum((1, 2)) >= LEAST_PICTURE * side**2
     means, is_inside = (block_means(x, side // BLOCKS) for x in (images, picture[:, None]))
     high, low = (torch.where(is_inside > 0.999, means, x) for x in (0, 1))
@@ -47,6 +46,7 @@ def reframe(planes: Tensor, boxes: Tensor) -> Tensor:
         (count, channels, size, length), (first, end) = planes.shape, box[:, None].split(1, 2)
         steps = torch.arange(size, dtype=planes.dtype, device=planes.device) + 0.5
         places = (size * first + steps * (end - first) - 0.5).clamp(0, size - 1)
+        # Whole rows are looked up, which is much faster than gathering single values.
         tops = size * torch.arange(count * channels, device=planes.device).view(-1, channels, 1)
         rows, before = planes.reshape(-1, length), places.floor()
         upper, lower = (F.embedding(tops + x.long(), rows) for x in (before, places.ceil()))

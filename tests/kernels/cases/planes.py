@@ -30,7 +30,7 @@ def _fit_and_images(channels, height, width, white):
     return fit, images if white == 1 else (white * images).byte(), edges.Tone(0.1, 0.8, 2.0, 0.9)
 
 
-def _framed():
+def framed():
     """A frame, both kinds of bar, one margin, a small picture, a flat one, a cross, and nothing."""
     margins = [(3, 1, 2, 4), (0, 0, 1, 5), (2, 2, 0, 3), (0, 0, 4, 0), (7, 6, 5, 6)] + [
         (2,) * 4
@@ -47,7 +47,7 @@ def _boxes():
     return torch.tensor([[[0.2, 0.9], [0, 1]], [[0.1, 0.5], [0.3, 0.8]]])
 
 
-def _borders():
+def borders():
     """With ever more strays."""
     strays = random(6, 1, 48, 48, seed=1) < torch.linspace(0, 0.25, 6).view(6, 1, 1, 1)
     return (50 + random(6, 3, 48, 48) + 3 * strays,)
@@ -59,7 +59,7 @@ def _squares(side, width):
     return (is_inside[:, None] & is_inside).float()
 
 
-def _clutter():
+def clutter():
     """Calm, mixed, mixed in three quarters, in a little less, and busy."""
     detail = torch.stack([_squares(96, width) for width in (2, 7, 7, 7, 10)])[:, None]
     detail[2:4, :, :24] = detail[3, :, 24:48, :24] = 0
@@ -75,24 +75,24 @@ def _colors_and_table():
     )
 
 
-def _things():
+def things():
     """Sixteen, twelve, eleven, some too thin, some on the border, and no candidate."""
-    things = _squares(48, 6).repeat(6, 1, 1, 1)
-    things[1:3, :, :12] = things[2, :, 12:24, :12] = 0
-    things[3, :, 9, 2:46] = things[3, :, 21, 2:46] = 1
-    things[4] = things[4].roll(-1, 1).roll(-1, 2)
-    return 0.4 * random(6, 1, 48, 48) + 0.6 * things, torch.arange(6) < 5
+    maps = _squares(48, 6).repeat(6, 1, 1, 1)
+    maps[1:3, :, :12] = maps[2, :, 12:24, :12] = 0
+    maps[3, :, 9, 2:46] = maps[3, :, 21, 2:46] = 1
+    maps[4] = maps[4].roll(-1, 1).roll(-1, 2)
+    return 0.4 * random(6, 1, 48, 48) + 0.6 * maps, torch.arange(6) < 5
 
 
 CASES = {
-    "picture-boxes": (frames.picture_boxes, _framed, 1e-6),
+    "picture-boxes": (frames.picture_boxes, framed, 1e-6),
     "reframe": (frames.reframe, lambda: (random(2, 3, 13, 21), _boxes()), 1e-5),
     "put-back": (frames.put_back, lambda: (random(2, 1, 23, 23), _boxes()), 1e-5),
     "median": (grounds.border_median, lambda: ((40 * random(2, 2, 50, 50)).floor() - 30,), 0),
     "contrasts": (grounds.contrasts, _colors_and_table, 1e-5),
-    "lie-apart": (grounds.lie_apart, _things, 0),
-    "plain-border": (grounds.has_plain_border, _borders, 0),
-    "cluttered": (grounds.is_cluttered, _clutter, 0),
+    "lie-apart": (grounds.lie_apart, things, 0),
+    "plain-border": (grounds.has_plain_border, borders, 0),
+    "cluttered": (grounds.is_cluttered, clutter, 0),
     "pool": (superpixels.pool, lambda: _superpixels(4, 6, 2), 1e-5),
     "superpixel-paint": (superpixels.paint, lambda: _painted(9, 3), 1e-5),
     "moments": (edges.block_moments, lambda: (random(2, 1, 10, 38), random(2, 3, 10, 38)), 1e-6),

@@ -10,58 +10,57 @@ from torchsal.kernels.cpu.runtime import array, inline, jit, parallel
 
 
 @inline
-def _differs(image: ndarray, y: int, x: int) -> bool:
+def _differs(image: ndarray, y: int, x: int) -> np.bool_:
     most = float32(0)
     for channel in range(3):
         most = max(most, abs(image[channel, y, x] - image[channel, 0, 0]))
     return most >= float32(limits.FLAT)
 
 
-@inline
-def _span(image: ndarray, axis: int) -> tuple[int, int]:
-    """Where the picture starts and ends, if both ends of this axis have a margin."""
-    side, first, end = image.shape[2], 0, 0
-    for from_end in range(2):
-        at = 0
-        while at < side * side:
-            line, along = divmod(at, side)
-            line = side - 1 - line if from_end else line
-            if _differs(image, along if axis else line, line if axis else along):
+@jit
+def _margins(images: ndarray, out: ndarray) -> None:
+    """`out[image, axis, end]`: its blank lines and one more, if both ends have any; else 0."""
+    side = images.shape[3]
+    for job in range(2 * len(images)):
+        index, axis = job // 2, job % 2
+        for end in range(2):
+            at = 0
+            while at < side * side:
+                line, along = side - 1 - at // side if end else at // side, at % side
+                if _differs(images[index], along if axis else line, line if axis else along):
+                    break
+                at += 1
+            if at < side:
+                out[index, axis, 0] = out[index, axis, 1] = 0
                 break
-            at += 1
-        if at < side:
-            return 0, side
-        first, end = end, min(at // side + 1, (side - 1) // 2)
-    return first, side - end
+            out[index, axis, end] = min(at // side + 1, (side - 1) // 2)
 
 
 @jit
-def _picture_boxes(images: ndarray, out: ndarray) -> None:
-    side, cell = images.shape[3], images.shape[3] // limits.BLOCKS
-    for index, image in enumerate(images):
-        (top, bottom), (left, right) = _span(image, 0), _span(image, 1)
-        out[index, :, 0], out[index, :, 1] = 0, 1
-        if top + left == 0 or (bottom - top) * (right - left) < limits.LEAST_PICTURE * side**2:
-            continue
-        edge = differing = 0
-        for y in range(top, bottom):
-            for x in range(left, right):
-                if (top and y in (top, bottom - 1)) or (left and x in (left, right - 1)):
-                    edge += 1
-                    differing += _differs(image, y, x)
-        spread = 0.0
-        for plane in image:
-            low, high = 1.0, 0.0
-            for row in range(-(-top // cell), bottom // cell):
-                for column in range(-(-left // cell), right // cell):
-                    mean = 0.0
-                    for at in range(cell * cell):
-                        mean += plane[row * cell + at // cell, column * cell + at % cell] / cell**2
-                    low, high = min(low, mean), max(high, mean)
-            spread = max(spread, high - low)
-        if differing > limits.FRAME_EDGE * edge and spread > 2 * limits.FLAT:
-            out[index, 0, 0], out[index, 0, 1] = top / side, bottom / side
-            out[index, 1, 0], out[index, 1, 1] = left / side, right / side
+def _is_picture(image: ndarray, top: int, bottom: int, left: int, right: int) -> bool:
+    side, cell = image.shape[2], image.shape[2] // limits.BLOCKS
+    if (bottom - top) * (right - left) < limits.LEAST_PICTURE * side**2:
+        return False
+    edge = differing = 0
+    for y in range(top, bottom):
+        for x in range(left, right):
+            if (top and y in (top, bottom - 1)) or (left and x in (left, right - 1)):
+                edge += 1
+                differing += int(_differs(image, y, x))
+    if differing <= limits.FRAME_EDGE * edge:
+        return False
+    for plane in image:
+        low, high = 1.0, 0.0
+        for row in range(-(-top // cell), bottom // cell):
+            for column in range(-(-left // cell), right // cell):
+                mean = 0.0
+                for y in range(row * cell, (row + 1) * cell):
+                    for x in range(column * cell, (column + 1) * cell):
+                        mean += plane[y, x] / cell**2
+                low, high = min(low, mean), max(high, mean)
+        if high - low > 2 * limits.FLAT:
+            return True
+    return False
 
 
 @inline
@@ -90,7 +89,7 @@ def _has_plain_border(lab: ndarray, border: ndarray, out: ndarray) -> None:
                 distances[at] += (values[at] - median) ** 2
         near = 0
         for distance in distances:
-            near += distance < limits.PLAIN**2
+            near += int(distance < limits.PLAIN**2)
         out[image] = near >= limits.PLAIN_BORDER * len(border)
 
 
@@ -107,7 +106,7 @@ def _is_cluttered(
             values[at] = abs(sharp[border[at]] - soft[border[at]])
         most, mixed = limits.BUSY * (_median(values) + limits.FAINT) * cell**2, 16
         for sixteenth in range(16):
-            total, calm = 0.0, 0
+            total, calm = float32(0), 0
             for row in range(limits.CELLS):
                 columns.fill(0)
                 top = (sixteenth // 4 * limits.CELLS + row) * cell
@@ -120,17 +119,21 @@ def _is_cluttered(
                     for x in range(uint64(column * cell), uint64((column + 1) * cell)):
                         detail += columns[x]
                     total += detail
-                    calm += detail < most
-            mixed -= total <= most * limits.CELLS**2 or calm <= limits.LEAST_CALM
+                    calm += int(detail < most)
+            mixed -= int(total <= most * limits.CELLS**2 or calm <= limits.LEAST_CALM)
             if mixed < limits.LEAST_MIXED:
                 break
         out[image] = mixed >= limits.LEAST_MIXED
 
 
 def picture_boxes(images: Tensor) -> Tensor:
-    out = images.new_empty(len(images), 2, 2)
-    _picture_boxes(array(images), array(out))
-    return out
+    pixels, side, margins = array(images), images.shape[3], np.empty((len(images), 2, 2), np.int64)
+    _margins(pixels, margins)
+    boxes = np.abs(margins - (0, side))
+    for index in np.flatnonzero(margins.any((1, 2))):
+        if not _is_picture(pixels[index], *boxes[index].flat):
+            boxes[index] = 0, side
+    return torch.from_numpy(np.divide(boxes, side, dtype=float32))
 
 
 def has_plain_border(lab: Tensor) -> Tensor:

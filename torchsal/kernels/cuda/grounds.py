@@ -233,5 +233,5 @@ TRIALS = {
     has_plain_border: lambda device: (_tables(device),),
     is_cluttered: lambda device: (_tables(device), 0.2 * _tables(device)),
     contrasts: lambda device: (30 * noise(device, 2, 3, 8, 8), noise(device, 2, 3, 8, 8)),
-    lie_apart: lambda device: (_tables(device)[:, :1], noise(device, 2) >= 0),
+    lie_apart: lambda device: (_tables(device)[:, :1], torch.arange(2, device=device) == 0),
 }
