@@ -24,7 +24,7 @@ HEAD_DEPTH, HEAD_WIDTH = 0.1, 0.45  # sigmas, in the subject's height and width
 CLAIM = 0.2  # a place that is this likely to be the head counts as subject
 CLEAR = 6.5  # in Lab units: a row with no greater step across it is clear ground
 
-_WORKING_SIDE, _SIDE = 384, 64
+_WORKING_SIDE, _SIDE = 256, 64
 
 
 class Composition(nn.Module):

@@ -117,7 +117,7 @@ def crop_boxes(planes: Tensor, image_size: Sequence[int], window_size: Sequence[
 
 
 def _around_subject(start: Tensor, length: float, profiles: Tensor, dim: int) -> Tensor:
-    """Move a window down (0) or across (1) to hold the whole subject, or else its top. In shares."""
+    """Move a window down (0) or across (1) to hold the subject, or else its top. In shares."""
     _, subject, gaze = profiles.unbind(1)
     first, last = quantiles(subject, (_STRAY, 1 - _STRAY)).unbind(1)
     steps = (torch.arange(gaze.shape[1], device=gaze.device) + 0.5) / gaze.shape[1]
