@@ -126,12 +126,14 @@ def find_figure(regions: Regions, recipe: Recipe) -> Tensor:
         prior = prior + recipe.attention * centered(attention, areas)
 
     links, leaks = link(positions, surface, areas, recipe.least_link, _WINDOW), recipe.leak * areas
-    graph = links, leaks, diffusion_matrix(links.detach(), leaks.detach())
-    cut = areas, thresholds, recipe.rise, STEEPNESS
+    inverse = diffusion_matrix(links.detach(), leaks.detach())
 
-    figures = settle(first_evidence(*layout, prior, guesses, recipe.corners), *graph, *cut)
+    def settled(evidence: Tensor) -> Tensor:
+        return settle(evidence, links, leaks, inverse, areas, thresholds, recipe.rise, STEEPNESS)
+
+    figures = settled(first_evidence(*layout, prior, guesses, recipe.corners))
     biased = prior + recipe.bias
     for _ in range(PASSES):
-        figures = settle(guided_evidence(*layout, biased, figures, recipe.drift), *graph, *cut)
+        figures = settled(guided_evidence(*layout, biased, figures, recipe.drift))
     evidence = guided_evidence(*layout, torch.zeros_like(prior), figures, 0.0)
     return vote(figures, evidence, links, positions, areas, prior, merits, STEEPNESS / 2, DISSENT)

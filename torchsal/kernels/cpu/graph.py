@@ -198,9 +198,9 @@ def _invert(ahead: ndarray, band: int, reciprocals: ndarray, out: ndarray) -> No
         out[node, node] = own * reciprocals[node]
     # The band is mirrored already. The rest goes in strips, which stay in the cache.
     for first in range(0, count, _STRIP):
-        for row in range(uint64(first + band), uint64(count)):
-            for column in range(uint64(first), min(uint64(first + _STRIP), row)):
-                out[row, column] = out[column, row]
+        for row in range(first + band, count):
+            for column in range(uint64(first), uint64(min(first + _STRIP, row))):
+                out[uint64(row), column] = out[column, uint64(row)]
 
 
 @jit

@@ -1,12 +1,13 @@
 """Graphs over a few hundred points."""
 
 import math
+from typing import Any
 
 import triton
 import triton.language as tl
 from torch import Tensor
 
-from torchsal.kernels.cuda.trials import noise
+from torchsal.kernels.cuda.trials import Trial, noise
 from torchsal.kernels.figure import LEAST_SQUARED_STEP
 
 _TILE = _NODES = 32
@@ -238,7 +239,7 @@ def _trial_nodes(device: str) -> tuple[Tensor, Tensor, Tensor, float, int]:
     return positions, noise(device, 2, 7, 144), areas, 0.001, 5
 
 
-TRIALS = {
+TRIALS: dict[Any, Trial] = {
     likeness: lambda device: (noise(device, 2, 8, 144),),
     link: _trial_nodes,
     diffusion_matrix: lambda device: (link(*_trial_nodes(device)), noise(device, 2, 1, 144) / 9),

@@ -312,7 +312,7 @@ def _trial(device: str, *channels: int) -> list[Tensor]:
 
 def _trial_layout(device: str) -> tuple[Tensor, Tensor, Tensor]:
     points, positions, areas = _trial(device, 8, 2, 1)
-    return graph.likeness(3 * points * (1 + positions[:, :1])), positions - 0.5, areas + 0.5
+    return graph.likeness(2 * points), positions - 0.5, areas + 0.5
 
 
 def _trial_settle(device: str) -> tuple[Any, ...]:
