@@ -6,8 +6,10 @@ import torch
 from scipy.sparse.csgraph import laplacian
 from scipy.spatial.distance import cdist
 
+from tests.kernels.cases.figure import CPU_CASES
 from tests.pictures import random
 from torchsal.ops import graph
+from torchsal.ops.dispatch import BACKWARDS, BINDINGS
 
 GRID = 6
 
@@ -63,6 +65,17 @@ def test_diffusion_has_two_derivatives_though_its_matrix_is_detached(nodes):
     inputs = [x.requires_grad_() for x in (*nodes[1:], exact(1, 2, GRID**2))]
     assert torch.autograd.gradcheck(levels, inputs, fast_mode=True, atol=1e-8)
     assert torch.autograd.gradgradcheck(levels, inputs, fast_mode=True, atol=1e-8)
+
+
+@pytest.mark.parametrize("name", ["weighted-sums", "diffuse"])
+def test_the_formula_for_devices_without_a_backward_kernel_agrees_with_autograd(name):
+    op, make_arguments, *_ = CPU_CASES[name]
+    backward, arguments = BACKWARDS[op][0], [x.double() for x in make_arguments()]
+    result = op(*arguments)
+    given = exact(*result.shape), *[result] * backward.uses_result, *arguments
+    expected = backward.of(BINDINGS[op].definition)(*given)
+    for got, wanted in zip(backward.formula(*given), expected, strict=True):
+        assert (got - wanted).abs().max() < 1e-4 * wanted.abs().max()
 
 
 def test_a_figure_severs_the_links_that_leave_it(nodes):
