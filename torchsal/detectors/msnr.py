@@ -49,6 +49,8 @@ class NonRedundancy(Detector):
         torch.Size([2, 1, 120, 160])
     """
 
+    capabilities = Detector.capabilities | {"onnx"}
+
     def __init__(
         self,
         levels: int = 3,

@@ -1,6 +1,5 @@
 """Zhou, Jin and Yang, "Multiscale saliency detection using principle component analysis"."""
 
-import functools
 import math
 import operator
 from collections.abc import Sequence
@@ -14,9 +13,8 @@ from torchsal.detectors.base import Common, Detector
 from torchsal.ops.color import rgb_to_ycbcr
 from torchsal.ops.dispatch import side_by_side
 from torchsal.ops.nearest import nearest_sum
-from torchsal.ops.patches import centered_patches, grid_positions
+from torchsal.ops.patches import centered_patches, grid_positions, paint_scales
 from torchsal.ops.pca import principal_features
-from torchsal.ops.resample import paint_patches
 
 _LEAST_PATCHES_A_SIDE = 4
 _MOST_SHRUNK_PATCHES = 4096
@@ -43,6 +41,8 @@ class MultiscalePCA(Detector):
         torch.Size([2, 1, 120, 160])
     """
 
+    capabilities = Detector.capabilities | {"onnx"}
+
     def __init__(
         self,
         patch_sizes: Sequence[int] = (30, 20, 10),
@@ -66,25 +66,20 @@ class MultiscalePCA(Detector):
         planes = rgb_to_ycbcr(images)
         # The finest scale takes longest, so it starts first.
         sizes = sorted(fitted_patch_sizes(self.patch_sizes, height, width))
-        grids = side_by_side(self._patch_saliency, planes, sizes)
-        scales = (
-            paint_patches(grid / len(sizes), size, (height, width), self.interpolation)
-            for size, grid in zip(sizes, grids, strict=True)
-        )
-        return functools.reduce(Tensor.add_, scales)  # Eq. 5.
+        means = torch.cat(side_by_side(self._dissimilarities, planes, sizes), 1)
+        saliency = -torch.expm1(-means)  # Eq. 4.
+        return paint_scales(saliency, sizes, (height, width), self.interpolation)  # Eq. 5.
 
-    def _patch_saliency(self, planes: Tensor, size: int) -> Tensor:
-        """(B, 1, rows, columns): the saliency of each patch at one scale."""
+    def _dissimilarities(self, planes: Tensor, size: int) -> Tensor:
+        """(B, L): the mean dissimilarity of each patch to those most like it, at one scale."""
         height, width = planes.shape[-2:]
         rows, columns = height // size, width // size
         patches = centered_patches(planes, size)
         features = principal_features(patches, self.num_components, whiten=self.whiten)
         # Eqs. 1 and 2. One more than K, since a patch is its own nearest neighbour, at 0.
-        positions = grid_positions(rows, columns, features) * size / max(height, width)
+        positions = grid_positions(rows, columns, features) * (size / max(height, width))
         count = min(self.num_neighbors + 1, rows * columns)
-        total = nearest_sum(features, features, positions, positions, count, 1)
-        # Eq. 4.
-        return -torch.expm1(total / -max(count - 1, 1)).view(-1, 1, rows, columns)
+        return nearest_sum(features, features, positions, positions, count, 1) / max(count - 1, 1)
 
 
 def fitted_patch_sizes(sizes: Sequence[int], height: int, width: int) -> list[int]:

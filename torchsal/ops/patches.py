@@ -1,10 +1,15 @@
-"""Cutting (B, C, H, W) planes into patches that do not overlap."""
+"""Cutting (B, C, H, W) planes into patches that do not overlap, and painting those again."""
+
+import functools
+from collections.abc import Sequence
+from typing import Literal
 
 import torch
 from torch import Tensor
 
 from torchsal.ops.backward import Backward
 from torchsal.ops.dispatch import fused
+from torchsal.ops.resample import paint_patches
 
 
 def _backward(grad: Tensor, planes: Tensor, size: int) -> list[Tensor]:
@@ -30,6 +35,23 @@ def centered_patches(planes: Tensor, size: int) -> Tensor:
     """(B, L, C·size²): the patches from the top left, row by row, less their mean patch."""
     patches = _squares(planes, size).flatten(3).flatten(1, 2)
     return patches - patches.mean(1, keepdim=True)
+
+
+@fused(cpu="patches:paint_scales")
+def paint_scales(
+    values: Tensor, sizes: Sequence[int], size: Sequence[int], mode: Literal["bilinear", "nearest"]
+) -> Tensor:
+    """(B, 1, H, W): the mean of `paint_patches` over the patch sizes.
+
+    The (B, N) values hold the grid of each size in turn.
+    """
+    shapes = [(size[0] // side, size[1] // side) for side in sizes]
+    grids = (values / len(sizes)).split([rows * columns for rows, columns in shapes], 1)
+    scales = (
+        paint_patches(grid.unflatten(1, (1, *shape)), side, size, mode)
+        for grid, shape, side in zip(grids, shapes, sizes, strict=True)
+    )
+    return functools.reduce(torch.add, scales)
 
 
 def grid_positions(rows: int, columns: int, like: Tensor) -> Tensor:

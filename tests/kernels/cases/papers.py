@@ -96,6 +96,11 @@ CASES = {
 }
 
 CPU_CASES = {
+    "scales": (
+        patches.paint_scales,
+        lambda: (random(2, 78), (4, 9, 20), (25, 47), "bilinear"),
+        1e-6,
+    ),
     "rarity-one-row": (density.rarity, lambda: _windows(_small()[:, :1], 3, 9, 90.0), 3e-3),
     "rarity-gradient-one-column": (
         density.rarity_gradient,

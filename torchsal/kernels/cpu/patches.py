@@ -1,13 +1,30 @@
-"""Cutting and centring patches, a row of each at a time."""
+"""Cutting and centring patches, a row of each at a time; and painting all scales in one pass."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
-from numpy import ndarray
+from numpy import float32, ndarray
 from torch import Tensor
 
-from torchsal.kernels.cpu.runtime import jit, parallel
-from torchsal.kernels.cpu.vectors import WIDTH, load, load_first, scratch, store, store_first
+from torchsal.kernels.cpu.rows import mix_rows
+from torchsal.kernels.cpu.runtime import inline, jit, parallel
+from torchsal.kernels.cpu.vectors import (
+    WIDTH,
+    Lanes,
+    load,
+    load_first,
+    scratch,
+    spread,
+    store,
+    store_first,
+)
+
+
+@inline
+def _run(images: ndarray, image: int, at: int) -> Lanes:
+    room = images.shape[1] - at
+    return load(images, (image, at)) if room >= WIDTH else load_first(images, (image, at), room)
 
 
 @jit
@@ -15,28 +32,55 @@ def _centered_patches(
     start: int, stop: int, images: ndarray, corners: ndarray, runs: ndarray, out: ndarray
 ) -> None:
     """`runs` holds where each run of a patch starts, in the image and in the patch."""
-    width, end = out.shape[2], images.shape[1]
-    work = scratch(2, width + WIDTH)
-    patch, mean = work[0], work[1]
+    width, means = out.shape[1] // len(corners), scratch(len(runs), WIDTH)
     for image in range(start, stop):
-        work[:] = 0
+        for run in range(len(runs)):
+            total = spread(0)
+            for corner in corners:
+                total += _run(images, image, corner + runs[run, 0])
+            store(means, (run, 0), total / len(corners))
         for j in range(len(corners)):
-            # Each run is a whole vector, whose surplus the next one overwrites.
             for run in range(len(runs)):
-                at = corners[j] + runs[run, 0]
-                if at + WIDTH <= end:
-                    store(patch, runs[run, 1], load(images, (image, at)))
+                values = _run(images, image, corners[j] + runs[run, 0]) - load(means, (run, 0))
+                at = j * width + runs[run, 1]
+                # A whole vector is quicker, and the next run overwrites its surplus.
+                if at + WIDTH <= out.shape[1]:
+                    store(out, (image, at), values)
                 else:
-                    store(patch, runs[run, 1], load_first(images, (image, at), end - at))
-            for i in range(0, width, WIDTH):
-                store_first(out, (image, j, i), load(patch, i), width - i)
-                store(mean, i, load(mean, i) + load(patch, i))
-        for j in range(len(corners) - 1, -1, -1):
-            for i in range(0, width, WIDTH):
-                values = load_first(out, (image, j, i), width - i)
-                store_first(
-                    out, (image, j, i), values - load(mean, i) * (1 / len(corners)), width - i
-                )
+                    store_first(out, (image, at), values, out.shape[1] - at)
+
+
+@inline
+def _between(at: int, size: int, count: int) -> tuple[int, int, float32]:
+    """The patches whose centres lie on either side of a pixel, and the second one's share."""
+    place = min(max((at + 0.5) / size - 0.5, 0), count - 1)
+    return int(place), min(int(place) + 1, count - 1), float32(place - int(place))
+
+
+@jit
+def _paint_scales(start: int, stop: int, values: ndarray, sizes: ndarray, out: ndarray) -> None:
+    height, width = out.shape[1:]
+    lines = np.empty(((height // sizes).sum(), width), float32)
+    starts, weights = np.empty(2 * len(sizes), np.int64), np.empty(2 * len(sizes), float32)
+    for image in range(start, stop):
+        cell = line = 0
+        for size in sizes:
+            rows, columns = height // size, width // size
+            for x in range(width):
+                left, right, share = _between(x, size, columns)
+                for row in range(rows):
+                    a = values[image, np.uint64(cell + row * columns + left)]
+                    b = values[image, np.uint64(cell + row * columns + right)]
+                    lines[np.uint64(line + row), x] = a + share * (b - a)
+            cell, line = cell + rows * columns, line + rows
+        for y in range(height):
+            line = 0
+            for k, size in enumerate(sizes):
+                above, below, share = _between(y, size, height // size)
+                starts[2 * k], starts[2 * k + 1] = (line + above) * width, (line + below) * width
+                weights[2 * k], weights[2 * k + 1] = (1 - share) / len(sizes), share / len(sizes)
+                line += height // size
+            mix_rows(lines.ravel(), starts, weights, out[image, y], 0, width)
 
 
 @lru_cache(256)
@@ -51,5 +95,13 @@ def _layout(channels: int, height: int, width: int, size: int) -> tuple[ndarray,
 def centered_patches(planes: Tensor, size: int) -> Tensor:
     corners, runs = _layout(*planes.shape[1:], size)
     out = planes.new_empty(len(planes), len(corners), planes.shape[1] * size * size)
-    parallel(_centered_patches, len(planes), planes.flatten(1), corners, runs, out)
+    parallel(_centered_patches, len(planes), planes.flatten(1), corners, runs, out.flatten(1))
+    return out
+
+
+def paint_scales(values: Tensor, sizes: Sequence[int], size: Sequence[int], mode: str) -> Tensor:
+    if mode != "bilinear":
+        return NotImplemented
+    out = values.new_empty(len(values), 1, *size)
+    parallel(_paint_scales, len(values), values, np.array(sizes), out[:, 0])
     return out

@@ -1,5 +1,7 @@
 """Gaussian rarity from a fixed number of landmarks, as an ONNX graph cannot choose how many."""
 
+import functools
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -19,24 +21,30 @@ def rarity(planes: Tensor, positions: Tensor, window: int, sigma: float) -> Tens
     if not (is_accurate and is_useful and torch.onnx.is_in_onnx_export()):
         return NotImplemented
     places = positions[:, 0] * width + positions[:, 1]
-    values = planes.reshape(-1, 1, height * width)
-    values = (values - values[..., places].mean(2, keepdim=True)) / sigma
-    windows = _lifted_windows(values.view(-1, 1, height, width), window)
-    samples = windows[..., places]
-    # (x, 1, |x|²)·(2s, -|s|², -1) is -|x - s|².
-    duals = torch.cat([2 * samples[:, :-2], -samples[:, -1:], -samples[:, -2:-1]], 1).mT
-    pivots, weights = _landmarks((duals @ samples).exp())
-    landmarks = duals.gather(1, pivots.expand(-1, -1, window**2 + 2))
+    centers = planes.reshape(-1, 1, height * width).index_select(2, places).mean(2, keepdim=True)
+    windows = _lifted_windows((planes.reshape(-1, height, width) - centers) / sigma, window)
+    samples = windows.index_select(2, places)
+    # (x, |x|²)·(2s, -1) is -|x - s|², but for a term -|s|² that goes with the weights.
+    duals, norms = F.pad(2 * samples[:, :-1].mT, (0, 1), value=-1), samples[:, -1:]
+    pivots, weights = _landmarks((duals @ samples - norms.mT).exp())
+    landmarks = duals.gather(1, pivots.expand(-1, -1, window**2 + 1))
+    weights = weights * (-norms.gather(2, pivots.mT)).exp()
     return (1 - weights @ (landmarks @ windows).exp()).view(planes.shape)
 
 
 def _lifted_windows(planes: Tensor, window: int) -> Tensor:
-    """(N, w² + 2, H·W): each window's values, then 1, then its squared norm."""
-    taps, padded = window**2, F.pad(planes, (window // 2,) * 4, "reflect")
-    identity = torch.eye(taps + 2, dtype=planes.dtype, device=planes.device)
-    filters = torch.cat([identity[:, :taps], identity[:, -1:].expand(-1, taps)], 1)
-    both = torch.cat([padded, padded.square()], 1)
-    return F.conv2d(both, filters.view(-1, 2, window, window), identity[-2]).flatten(2)
+    """(N, w² + 1, H·W): the values of each window of (N, H, W) planes, then its squared norm."""
+    height, width = planes.shape[1:]
+    padded = F.pad(planes, (window // 2,) * 4, "reflect")
+    shifts = [padded[..., x : x + width] for x in range(window)]
+    across = functools.reduce(torch.add, (shift * shift for shift in shifts))
+    norms = functools.reduce(torch.add, (across[:, y : y + height] for y in range(window)))
+    # Whole rows are gathered, which is far quicker than a convolution or a slice for each tap.
+    sources = torch.cat([*shifts, norms], 1)
+    firsts = [x * padded.shape[1] + y for x in range(window) for y in range(window)]
+    rows = torch.tensor([*firsts, window * padded.shape[1]], device=planes.device)
+    rows = rows[:, None] + torch.arange(height, device=planes.device)
+    return sources.index_select(1, rows.flatten()).view(-1, window**2 + 1, height * width)
 
 
 def _landmarks(kernel: Tensor) -> tuple[Tensor, Tensor]:
@@ -50,13 +58,12 @@ def _landmarks(kernel: Tensor) -> tuple[Tensor, Tensor]:
     # As though the diagonal were raised by the noise, which bounds the weights.
     variances = F.pad(torch.ones_like(kernel[:, :1]), (0, _LANDMARKS), value=torch.inf)
     factor, pivots = torch.zeros_like(errors), []
-    planes = torch.arange(kernel.shape[0], device=kernel.device)[:, None]
     rows, slots = F.pad(kernel, (0, _LANDMARKS)), F.pad(slots, (count, 0))
     for slot in slots:
         spreads = variances.abs() + KERNEL_NOISE
         pivot = (errors * errors / spreads).argmax(2, keepdim=True)
         overlaps = factor.gather(2, pivot.expand(-1, factor.shape[1], -1))
-        row = rows[planes, pivot[..., 0]] + slot - overlaps.mT @ factor
+        row = rows.gather(1, pivot.expand_as(errors)) + slot - overlaps.mT @ factor
         length = spreads.gather(2, pivot).sqrt()
         row = row / length
         errors = errors - row * (errors.gather(2, pivot) / length)
