@@ -2,16 +2,17 @@
 
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from torchsal.draw.inputs import Images, Maps, each
-
-_FAINTEST = 32
+from torchsal.draw.matting import matte
 
 
 def cutout(images: Images, maps: Maps) -> Any:
     """Each image's subject on a clear ground, as `run --write cutout` writes it.
+
+    The subject is where the map is above a half, less specks and pinholes. It is opaque, and its
+    edge is freed of the ground's colour. Clear pixels are all zeros.
 
     Args:
         images: `(..., 3, 1 or 4, H, W)`, uint8 or float in [0, 1]; a PIL image; or a list of
@@ -36,7 +37,4 @@ def cutout(images: Images, maps: Maps) -> Any:
 
 
 def _cut(image: Tensor, saliency: Tensor) -> Tensor:
-    alpha = saliency * (saliency >= _FAINTEST)
-    if len(image) == 4:
-        alpha = torch.minimum(alpha, image[3:])
-    return torch.cat([image[:3], alpha]).mul_(alpha > 0)
+    return matte(image.cpu(), saliency.cpu()).to(image.device)

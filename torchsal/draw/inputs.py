@@ -72,4 +72,6 @@ def checked_maps(maps: Any) -> Tensor:
 
 
 def as_bytes(planes: Tensor) -> Tensor:
-    return to_bytes(planes.float().clamp(0, 1) if planes.is_floating_point() else planes)
+    if planes.is_floating_point():
+        return planes.float().mul(255).clamp_(0, 255).round_().byte()
+    return to_bytes(planes)

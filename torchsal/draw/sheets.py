@@ -79,5 +79,5 @@ def _cell(picture: Image.Image) -> Image.Image:
     if picture.mode != "RGBA":
         return picture
     squares = (np.indices((height, width)) // _CHECK).sum(0) % 2
-    behind = Image.fromarray(np.uint8([204, 153])[squares]).convert("RGBA")
+    behind = Image.fromarray(np.array([204, 153], np.uint8)[squares]).convert("RGBA")
     return Image.alpha_composite(behind, picture)

@@ -75,7 +75,7 @@ def rule_for(detector: nn.Module) -> Rule:
 def objects_in(image: Tensor, saliency: Tensor, rule: Rule) -> Found:
     """Those of a `(1, H, W)` map. Its image may be smaller."""
     trust = confidence(image, saliency, rule)
-    parts = _parts(saliency[0].float().cpu().numpy()) if trust else []
+    parts = connected_parts(saliency[0].float().cpu().numpy()) if trust else []
     masks = np.zeros((len(parts), *saliency.shape[-2:]), bool)
     for mask, (_, window, inside) in zip(masks, parts, strict=True):
         mask[window] = inside
@@ -88,7 +88,7 @@ def objects_in(image: Tensor, saliency: Tensor, rule: Rule) -> Found:
     )
 
 
-def _parts(saliency: np.ndarray) -> Sequence[tuple[float, tuple[slice, ...], np.ndarray]]:
+def connected_parts(saliency: np.ndarray) -> Sequence[tuple[float, tuple[slice, ...], np.ndarray]]:
     """Each object's score, window and mask in that window, best first."""
     from scipy import ndimage
 
