@@ -16,6 +16,8 @@ from torchsal.kernels.cpu.threads import free_threads, run_together
 
 keep_freed_memory()
 
+_WORTH_SHARING = 2**16  # values: with fewer, waking the other threads takes longer than the work
+
 # Reordering lets sums vectorise; NaN and infinity keep their meaning.
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz", "afn"}
 _compile: Callable[..., Any] = partial(
@@ -49,6 +51,14 @@ def parallel(kernel: Callable[..., None], count: int, *arguments: Any) -> None:
         return
     bounds = [count * thread // threads for thread in range(threads + 1)]
     run_together([partial(kernel, start, stop, *arrays) for start, stop in pairwise(bounds)])
+
+
+def stream(kernel: Callable[..., None], count: int, *arguments: Any) -> None:
+    """`parallel`, for a kernel that does little with each value of its arrays."""
+    if sum(x.size for x in arguments if isinstance(x, np.ndarray)) < _WORTH_SHARING:
+        kernel(0, count, *arguments)
+    else:
+        parallel(kernel, count, *arguments)
 
 
 def array(tensor: Tensor) -> np.ndarray:
