@@ -49,7 +49,8 @@ class Credits(NamedTuple):
         """Those of a loaded file. A damaged block counts as empty, as it does in a viewer."""
         places: list[Fields] = []
         for read in _in_exif, _in_png, _in_iptc, _in_xmp:
-            places.append(fields := {})
+            fields: Fields = {}
+            places.append(fields)
             with contextlib.suppress(Exception):
                 for name, value in read(image):
                     if text := _text(value):
@@ -141,9 +142,8 @@ def _xmp_value(name: str, texts: list[str]) -> str:
 
 def _text(value: str | bytes) -> str:
     """Without the control characters that XML forbids. Bytes are UTF-8, or else Windows'."""
-    if isinstance(value, bytes):
-        try:
-            value = value.decode()
-        except UnicodeDecodeError:
-            value = value.decode("cp1252", "replace")
-    return re.sub("[\0-\x08\x0b\x0c\x0e-\x1f]+", " ", value).strip()[:_LONGEST]
+    try:
+        text = value if isinstance(value, str) else value.decode()
+    except UnicodeDecodeError as error:
+        text = error.object.decode("cp1252", "replace")
+    return re.sub("[\0-\x08\x0b\x0c\x0e-\x1f]+", " ", text).strip()[:_LONGEST]

@@ -10,6 +10,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 from PIL import ExifTags, Image
+from PIL.JpegImagePlugin import JpegImageFile
 from torch import Tensor
 
 from torchsal.detectors.pictures import shown, to_picture, to_tensor, turn_upright
@@ -103,7 +104,8 @@ def read_original(path: Path, max_size: int | None = None, scale: float = 1) -> 
 def _decoded(image: Image.Image, max_size: int | None, scale: float) -> Image.Image:
     whole, shrunk = image.size, decode.shrunk(image.size, max_size)
     width, height = (math.ceil(side * scale) for side in shrunk)
-    if (width, height) != whole:
+    # The draft of a HEIC file would be its embedded preview.
+    if (width, height) != whole and isinstance(image, JpegImageFile):
         image.draft(None, (width, height))
     image = _plain(image)
     if shrunk != whole:
