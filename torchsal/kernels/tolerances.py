@@ -1,7 +1,7 @@
 """Where the iterative kernels stop. The CPU and CUDA kernels share these."""
 
 # Lanczos: a Ritz pair has converged when its residual is this share of its eigenvalue ...
-RESIDUAL = 1e-5
+RESIDUAL = 1e-4
 # ... or of this share of the largest eigenvalue, under which float32 resolves little.
 SMALLEST_ENERGY = 1e-6
 # A step this short beside the energy found so far has left the range of the matrix.
@@ -13,7 +13,7 @@ SOLVED = 3e-4
 TIE = 1e-7
 
 # Nearest sum: the relative width of the bounds between which the sum is interpolated.
-SUM_BOUNDS = 5e-4
+SUM_BOUNDS = 1e-3
 
 # Rarity: the landmarks' density may be off at any sample by this share of the density's range.
 LANDMARK_ERROR = 5e-4

@@ -17,6 +17,8 @@ from torchsal.kernels.tolerances import (
     most_lanczos_steps,
 )
 
+_LARGE = 2**16  # entries; a step over so many costs more than a look at the convergence
+
 
 @inline
 def _dot(a: ndarray, b: ndarray) -> float32:
@@ -125,7 +127,7 @@ def _lanczos(
                 _add_scaled(w, -_dot(q, w), q)
             beta[steps] = norm = np.sqrt(_dot(w, w))
             exhausted = steps == most or not norm > BREAKDOWN * trace + 1e-15
-            due = steps >= 2 * count + 4 and steps % 2 == 0
+            due = steps >= 2 * count + 2 and (steps % 2 == 0 or length * width > _LARGE)
             if (exhausted or due) and (
                 _ritz_pairs(alpha, beta, steps, trace, vectors) or exhausted
             ):

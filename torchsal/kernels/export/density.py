@@ -11,6 +11,8 @@ from torchsal.kernels.tolerances import KERNEL_NOISE
 _LANDMARKS = 16
 # So few fit the density of CIELab windows only if the Gaussian is this wide for a window's side.
 _LEAST_SIGMA_A_SIDE = 30
+# A strip of so many pixels stays in the cache, but each adds nodes.
+_LEAST_STRIP, _MOST_STRIPS = 2**12, 24
 
 
 def rarity(planes: Tensor, positions: Tensor, window: int, sigma: float) -> Tensor:
@@ -20,31 +22,37 @@ def rarity(planes: Tensor, positions: Tensor, window: int, sigma: float) -> Tens
     # Another kind of graph may run under a TF32 switch.
     if not (is_accurate and is_useful and torch.onnx.is_in_onnx_export()):
         return NotImplemented
-    places = positions[:, 0] * width + positions[:, 1]
+    places, size = positions[:, 0] * width + positions[:, 1], window**2 + 1
     centers = planes.reshape(-1, 1, height * width).index_select(2, places).mean(2, keepdim=True)
-    windows = _lifted_windows((planes.reshape(-1, height, width) - centers) / sigma, window)
-    samples = windows.index_select(2, places)
-    # (x, |x|²)·(2s, -1) is -|x - s|², but for a term -|s|² that goes with the weights.
+    sources, firsts = _lifted((planes.reshape(-1, height, width) - centers) / sigma, window)
+    samples = sources.flatten(1).index_select(1, (firsts * width + places).flatten())
+    samples = samples.unflatten(1, (size, -1))
+    # (2s, -1)·(x, |x|²) is -|x - s|², but for a term -|s|² that goes with the weights.
     duals, norms = F.pad(2 * samples[:, :-1].mT, (0, 1), value=-1), samples[:, -1:]
     pivots, weights = _landmarks((duals @ samples - norms.mT).exp())
-    landmarks = duals.gather(1, pivots.expand(-1, -1, window**2 + 1))
-    weights = weights * (-norms.gather(2, pivots.mT)).exp()
-    return (1 - weights @ (landmarks @ windows).exp()).view(planes.shape)
+    landmarks = duals.gather(1, pivots.expand(-1, -1, size))
+    weights, densities = weights * (-norms.gather(2, pivots.mT)).exp(), []
+    length = max(_LEAST_STRIP // width, 1 + height // _MOST_STRIPS)
+    for rows in (firsts + torch.arange(height, device=planes.device)).split(length, 1):
+        windows = sources.index_select(1, rows.flatten()).view(-1, size, rows.shape[1] * width)
+        densities.append(weights @ (landmarks @ windows).exp())
+    return (1 - torch.cat(densities, 2)).view(planes.shape)
 
 
-def _lifted_windows(planes: Tensor, window: int) -> Tensor:
-    """(N, w² + 1, H·W): the values of each window of (N, H, W) planes, then its squared norm."""
+def _lifted(planes: Tensor, window: int) -> tuple[Tensor, Tensor]:
+    """Rows that hold each value of the windows of (N, H, W) planes, and then their squared norms;
+    and the (w² + 1, 1) row at which each of these starts.
+
+    Gathering whole rows is far quicker than a convolution, or than a slice for each value.
+    """
     height, width = planes.shape[1:]
     padded = F.pad(planes, (window // 2,) * 4, "reflect")
     shifts = [padded[..., x : x + width] for x in range(window)]
     across = functools.reduce(torch.add, (shift * shift for shift in shifts))
     norms = functools.reduce(torch.add, (across[:, y : y + height] for y in range(window)))
-    # Whole rows are gathered, which is far quicker than a convolution or a slice for each tap.
-    sources = torch.cat([*shifts, norms], 1)
     firsts = [x * padded.shape[1] + y for x in range(window) for y in range(window)]
-    rows = torch.tensor([*firsts, window * padded.shape[1]], device=planes.device)
-    rows = rows[:, None] + torch.arange(height, device=planes.device)
-    return sources.index_select(1, rows.flatten()).view(-1, window**2 + 1, height * width)
+    firsts.append(window * padded.shape[1])
+    return torch.cat([*shifts, norms], 1), torch.tensor(firsts, device=planes.device)[:, None]
 
 
 def _landmarks(kernel: Tensor) -> tuple[Tensor, Tensor]:
@@ -57,9 +65,8 @@ def _landmarks(kernel: Tensor) -> tuple[Tensor, Tensor]:
     errors = F.pad(kernel.mean(1, keepdim=True), (0, _LANDMARKS))
     # As though the diagonal were raised by the noise, which bounds the weights.
     variances = F.pad(torch.ones_like(kernel[:, :1]), (0, _LANDMARKS), value=torch.inf)
-    factor, pivots = torch.zeros_like(errors), []
-    rows, slots = F.pad(kernel, (0, _LANDMARKS)), F.pad(slots, (count, 0))
-    for slot in slots:
+    rows, factor, pivots = F.pad(kernel, (0, _LANDMARKS)), torch.zeros_like(errors), []
+    for slot in F.pad(slots, (count, 0)):
         spreads = variances.abs() + KERNEL_NOISE
         pivot = (errors * errors / spreads).argmax(2, keepdim=True)
         overlaps = factor.gather(2, pivot.expand(-1, factor.shape[1], -1))
