@@ -22,12 +22,12 @@ def _margins(images: ndarray, out: ndarray) -> None:
     """`out[image, axis, end]`: its blank lines and one more, if both ends have any; else 0."""
     side = images.shape[3]
     for job in range(2 * len(images)):
-        index, axis = job // 2, job % 2
+        image, index, axis = images[job // 2], job // 2, job % 2
         for end in range(2):
             at = 0
             while at < side * side:
                 line, along = side - 1 - at // side if end else at // side, at % side
-                if _differs(images[index], along if axis else line, line if axis else along):
+                if _differs(image, along if axis else line, line if axis else along):
                     break
                 at += 1
             if at < side:
@@ -129,11 +129,13 @@ def _is_cluttered(
 def picture_boxes(images: Tensor) -> Tensor:
     pixels, side, margins = array(images), images.shape[3], np.empty((len(images), 2, 2), np.int64)
     _margins(pixels, margins)
-    boxes = np.abs(margins - (0, side))
-    for index in np.flatnonzero(margins.any((1, 2))):
-        if not _is_picture(pixels[index], *boxes[index].flat):
-            boxes[index] = 0, side
-    return torch.from_numpy(np.divide(boxes, side, dtype=float32))
+    boxes = np.zeros(margins.shape, float32)
+    boxes[:, :, 1] = 1
+    for index in set(margins.nonzero()[0]):
+        box = np.abs(margins[index] - (0, side))
+        if _is_picture(pixels[index], *box.flat):
+            boxes[index] = box / side
+    return torch.from_numpy(boxes)
 
 
 def has_plain_border(lab: Tensor) -> Tensor:
