@@ -13,8 +13,8 @@ from torchsal.detectors.base import Common, Detector
 from torchsal.ops.color import rgb_to_ycbcr
 from torchsal.ops.dispatch import side_by_side
 from torchsal.ops.nearest import nearest_sum
-from torchsal.ops.patches import centered_patches, grid_positions, paint_scales
-from torchsal.ops.pca import principal_features
+from torchsal.ops.patches import grid_positions, paint_scales
+from torchsal.ops.pca import patch_features
 
 _LEAST_PATCHES_A_SIDE = 4
 _MOST_SHRUNK_PATCHES = 4096
@@ -42,6 +42,7 @@ class MultiscalePCA(Detector):
     """
 
     capabilities = Detector.capabilities | {"onnx"}
+    cpu_chunk_pixels = 2**20  # Only one image's patches exist at a time.
 
     def __init__(
         self,
@@ -74,8 +75,7 @@ class MultiscalePCA(Detector):
         """(B, L): the mean dissimilarity of each patch to those most like it, at one scale."""
         height, width = planes.shape[-2:]
         rows, columns = height // size, width // size
-        patches = centered_patches(planes, size)
-        features = principal_features(patches, self.num_components, whiten=self.whiten)
+        features = patch_features(planes, size, self.num_components, whiten=self.whiten)
         # Eqs. 1 and 2. One more than K, since a patch is its own nearest neighbour, at 0.
         positions = grid_positions(rows, columns, features) * (size / max(height, width))
         count = min(self.num_neighbors + 1, rows * columns)

@@ -12,28 +12,17 @@ from torchsal.ops.dispatch import fused
 from torchsal.ops.resample import paint_patches
 
 
-def _backward(grad: Tensor, planes: Tensor, size: int) -> list[Tensor]:
-    to_planes = planes.new_zeros(planes.shape)
-    squares = _squares(to_planes, size)
-    squares.copy_((grad - grad.mean(1, keepdim=True)).reshape(squares.shape))
-    return [to_planes]
-
-
-def _squares(planes: Tensor, size: int) -> Tensor:
-    """A (B, rows, columns, C, size, size) view."""
-    rows, columns = planes.shape[2] // size, planes.shape[3] // size
-    covered = planes[..., : rows * size, : columns * size]
-    return (
-        covered.unflatten(3, (columns, size)).unflatten(2, (rows, size)).permute(0, 2, 4, 1, 3, 5)
-    )
-
-
 @fused(
-    Backward(["planes"], _backward), cpu="patches:centered_patches", cuda="patches:centered_patches"
+    Backward(["planes"], cpu="patches:patches_backward", cuda="patches:patches_backward"),
+    cpu="patches:centered_patches",
+    cuda="patches:centered_patches",
 )
 def centered_patches(planes: Tensor, size: int) -> Tensor:
     """(B, L, C·size²): the patches from the top left, row by row, less their mean patch."""
-    patches = _squares(planes, size).flatten(3).flatten(1, 2)
+    rows, columns = planes.shape[2] // size, planes.shape[3] // size
+    covered = planes[..., : rows * size, : columns * size]
+    squares = covered.unflatten(3, (columns, size)).unflatten(2, (rows, size))
+    patches = squares.permute(0, 2, 4, 1, 3, 5).flatten(3).flatten(1, 2)
     return patches - patches.mean(1, keepdim=True)
 
 

@@ -2,7 +2,7 @@
 
 import torch
 
-from tests.pictures import drawings, noisy, photograph, random
+from tests.pictures import drawings, noisy, photograph, photographs, random
 from torchsal.ops import (
     bands,
     color,
@@ -96,6 +96,8 @@ CASES = {
 }
 
 CPU_CASES = {
+    "patch-components": (pca.patch_components, lambda: (photographs(40, 70), 9, 3), 1e-3),
+    "patches-large": (patches.centered_patches, lambda: (random(1, 2, 70, 37), 35), 1e-5),
     "scales": (
         patches.paint_scales,
         lambda: (random(2, 78), (4, 9, 20), (25, 47), "bilinear"),

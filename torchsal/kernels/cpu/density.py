@@ -8,7 +8,8 @@ import numpy as np
 from numpy import float32, ndarray
 from torch import Tensor
 
-from torchsal.kernels.cpu.runtime import inline, jit, parallel
+from torchsal.kernels.cpu.runtime import inline, jit
+from torchsal.kernels.cpu.turns import in_turns
 from torchsal.kernels.cpu.vectors import (
     WIDTH,
     Lanes,
@@ -339,7 +340,7 @@ def rarity(planes: Tensor, positions: Tensor, window: int, sigma: float) -> Tens
         return NotImplemented
     out = planes.new_empty(planes.shape)
     arguments = _arguments(planes, positions, window, sigma)
-    parallel(_rarity, planes.shape[:3].numel(), *arguments, out.flatten(0, 1))
+    in_turns(_rarity, planes.shape[:3].numel(), planes.shape[2], *arguments, out.flatten(0, 1))
     return out
 
 
@@ -350,5 +351,5 @@ def rarity_gradient(
         return NotImplemented
     out = planes.new_empty(planes.shape)
     arguments = grad.flatten(0, 1), *_arguments(planes, positions, window, sigma)
-    parallel(_rarity_gradient, planes.shape[:2].numel(), *arguments, out.flatten(0, 1))
+    in_turns(_rarity_gradient, planes.shape[:2].numel(), 1, *arguments, out.flatten(0, 1))
     return out

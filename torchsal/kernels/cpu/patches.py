@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 from numpy import float32, ndarray
@@ -50,6 +51,27 @@ def _centered_patches(
                     store_first(out, (image, at), values, out.shape[1] - at)
 
 
+@jit
+def _patches_backward(start: int, stop: int, grad: ndarray, size: int, out: ndarray) -> None:
+    (channels, height, width), mean = out.shape[1:], np.empty(grad.shape[2], float32)
+    rows, columns = height // size, width // size
+    for image in range(start, stop):
+        mean[:] = 0
+        for patch in grad[image]:
+            for i in range(len(mean)):
+                mean[i] += patch[i] * float32(1 / (rows * columns))
+        for channel in range(channels):
+            for y in range(rows * size):
+                first, line = (channel * size + y % size) * size, out[image, channel, y]
+                for column in range(columns):
+                    for x in range(0, size, WIDTH):
+                        at = image, y // size * columns + column, first + x
+                        values = load_first(grad, at, size - x) - load_first(mean, at[2], size - x)
+                        store_first(line, column * size + x, values, size - x)
+                line[columns * size :] = 0
+            out[image, channel, rows * size :] = 0
+
+
 @inline
 def _between(at: int, size: int, count: int) -> tuple[int, int, float32]:
     """The patches whose centres lie on either side of a pixel, and the second one's share."""
@@ -83,20 +105,38 @@ def _paint_scales(start: int, stop: int, values: ndarray, sizes: ndarray, out: n
             mix_rows(lines.ravel(), starts, weights, out[image, y], 0, width)
 
 
-@lru_cache(256)
-def _layout(channels: int, height: int, width: int, size: int) -> tuple[ndarray, ndarray]:
-    """Where each patch starts in a flattened image, and its runs of up to a vector."""
-    rows, columns = np.ogrid[: height // size, : width // size]
-    channel, y, x = np.ogrid[:channels, :size, :size:WIDTH]
-    runs = np.stack([(channel * height + y) * width + x, (channel * size + y) * size + x], -1)
-    return (size * (rows * width + columns)).ravel(), runs.reshape(-1, 2)
+class Cutter(NamedTuple):
+    """The kernel that fills (B, L, `width`) centred patches, for images of one size."""
+
+    corners: ndarray  # where each patch starts in a flattened image
+    runs: ndarray
+    width: int
+
+    @classmethod
+    @lru_cache(256)
+    def of(cls, channels: int, height: int, width: int, size: int) -> "Cutter":
+        rows, columns = np.ogrid[: height // size, : width // size]
+        channel, y, x = np.ogrid[:channels, :size, :size:WIDTH]
+        runs = np.stack([(channel * height + y) * width + x, (channel * size + y) * size + x], -1)
+        corners = size * (rows * width + columns)
+        return cls(corners.ravel(), runs.reshape(-1, 2), channels * size * size)
+
+    def __call__(self, start: int, stop: int, images: ndarray, out: ndarray) -> None:
+        images, out = images.reshape(len(images), -1), out.reshape(len(out), -1)
+        _centered_patches(start, stop, images, self.corners, self.runs, out)
 
 
 def centered_patches(planes: Tensor, size: int) -> Tensor:
-    corners, runs = _layout(*planes.shape[1:], size)
-    out = planes.new_empty(len(planes), len(corners), planes.shape[1] * size * size)
-    parallel(_centered_patches, len(planes), planes.flatten(1), corners, runs, out.flatten(1))
+    cut = Cutter.of(*planes.shape[1:], size)
+    out = planes.new_empty(len(planes), len(cut.corners), cut.width)
+    parallel(cut, len(planes), planes, out)
     return out
+
+
+def patches_backward(grad: Tensor, planes: Tensor, size: int) -> list[Tensor]:
+    out = planes.new_empty(planes.shape)
+    parallel(_patches_backward, len(planes), grad, size, out)
+    return [out]
 
 
 def paint_scales(values: Tensor, sizes: Sequence[int], size: Sequence[int], mode: str) -> Tensor:

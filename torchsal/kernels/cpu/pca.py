@@ -6,7 +6,9 @@ import numpy as np
 from numpy import float32, ndarray
 from torch import Tensor
 
-from torchsal.kernels.cpu.runtime import inline, jit, parallel
+from torchsal.kernels.cpu.patches import Cutter
+from torchsal.kernels.cpu.runtime import inline, jit
+from torchsal.kernels.cpu.turns import in_turns
 from torchsal.kernels.cpu.vectors import WIDTH, load, load_first, scratch, spread, store
 from torchsal.kernels.tolerances import (
     BREAKDOWN,
@@ -199,12 +201,26 @@ def leading_components(rows: Tensor, count: int) -> Tensor:
     batch, length, width = rows.shape
     out = rows.new_zeros(batch, count, length)
     first, most = _start(width), most_lanczos_steps(length, width, count)
-    parallel(_lanczos, batch, rows, first, most, out)
+    in_turns(_lanczos, batch, 1, rows, first, most, out)
+    return out.mT
+
+
+def patch_components(planes: Tensor, size: int, count: int) -> Tensor:
+    cut = Cutter.of(*planes.shape[1:], size)
+    first, most = _start(cut.width), most_lanczos_steps(len(cut.corners), cut.width, count)
+
+    def project(start: int, stop: int, images: ndarray, out: ndarray) -> None:
+        patches = np.empty((stop - start, len(cut.corners), cut.width), float32)
+        cut(0, stop - start, images[start:stop], patches)
+        _lanczos(0, stop - start, patches, first, most, out[start:stop])
+
+    out = planes.new_zeros(len(planes), count, len(cut.corners))
+    in_turns(project, len(planes), 1, planes, out)
     return out.mT
 
 
 def resolve_beyond(rows: Tensor, axes: Tensor, energies: Tensor, sources: Tensor) -> Tensor:
     (batch, length, width), count = rows.shape, axes.shape[1]
     out, most = rows.new_empty(sources.shape), most_lanczos_steps(length, width, count)
-    parallel(_conjugate_gradients, batch * count, rows, axes, energies, sources, most, out)
+    in_turns(_conjugate_gradients, batch * count, count, rows, axes, energies, sources, most, out)
     return out

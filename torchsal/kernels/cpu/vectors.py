@@ -11,14 +11,16 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils, config
 from numba.core.codegen import get_host_cpu_features
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 from torchsal.kernels.cpu.runtime import inline
 
 Lanes = Any
+# What it returns takes the arguments of the function that it wraps, less the first.
+intrinsic: Callable[[Any], Any] = extending.intrinsic
 
 _FEATURES = vars(config)["CPU_FEATURES"]
 #: Two registers of AVX-512 or AVX2, so that one hides the latency of the other.

@@ -1,0 +1,25 @@
+"""Spreading work whose cost depends on the picture, so that no thread waits for an unlucky one."""
+
+from collections.abc import Callable
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+from torch import Tensor
+
+from torchsal.kernels.cpu.runtime import array
+from torchsal.kernels.cpu.threads import free_threads, run_together
+
+_MOST_TURNS = 8  # of one thread
+
+
+def in_turns(kernel: Callable[..., None], count: int, unit: int, *arguments: Any) -> None:
+    """`parallel`, in more slices than threads. They are whole units, while those are enough."""
+    arrays = [array(value) if isinstance(value, Tensor) else value for value in arguments]
+    threads = free_threads()
+    if count // unit < threads:
+        unit, slices = 1, min(threads, count)
+    else:
+        slices = min(count // unit, _MOST_TURNS * threads) if threads > 1 else 1
+    bounds = [count // unit * part // slices * unit for part in range(slices + 1)]
+    run_together([partial(kernel, start, stop, *arrays) for start, stop in pairwise(bounds)])
