@@ -49,7 +49,7 @@ def count(name: str, batch: int, height: int, width: int) -> Counter[tuple[str, 
         for owner, attribute, stand_in in (
             (triton.JITFunction, "run", lambda kernel, *_, **__: launches.note(kernel.__name__)),
             (kernels, "load", lambda name, kind, definition: kernels.resolve(name, kind)),
-            (dispatch, "_are_real", lambda arguments: True),
+            (dispatch, "_watcher", lambda arguments: None),
             (constants, "Tensor", FakeTensor),
             (torch.cuda, "device_of", contextlib.nullcontext),
         ):

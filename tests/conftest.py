@@ -15,7 +15,10 @@ if "PYTEST_XDIST_WORKER" in os.environ:
 
 
 @pytest.fixture
-def several_threads():
+def several_threads(monkeypatch):
+    """However quick a kernel is."""
+    monkeypatch.setattr("torchsal.kernels.cpu.runtime._LEAST_JOB", 1e-9)
+    monkeypatch.setattr("torchsal.kernels.cpu.runtime._seconds", {})
     before = torch.get_num_threads()
     torch.set_num_threads(3)
     yield

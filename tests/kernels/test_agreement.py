@@ -9,10 +9,11 @@ import pytest
 import torch
 
 import torchsal
-from tests.kernels.cases import CASES, CPU_CASES, check
+from tests.kernels.cases import CASES, CPU_CASES, check, gradients
 from tests.pictures import noisy, photographs, random
 from torchsal import kernels, ops
 from torchsal.io import read_image
+from torchsal.kernels.cpu import runtime
 from torchsal.ops import density
 from torchsal.ops.dispatch import BACKWARDS, BINDINGS
 
@@ -27,6 +28,19 @@ def test_kernel_agrees_with_its_definition(name, device, several_threads):
 @pytest.mark.parametrize("name", CPU_CASES)
 def test_cpu_only_kernel_agrees_with_its_definition(name):
     check(name, "cpu")
+
+
+@pytest.mark.parametrize("name", CASES | CPU_CASES)
+def test_no_bit_depends_on_the_threads_that_a_kernel_gets(name, several_threads, monkeypatch):
+    op, make_arguments, *_ = (CASES | CPU_CASES)[name]
+
+    def results(least_job):
+        monkeypatch.setattr(runtime, "_LEAST_JOB", least_job)
+        monkeypatch.setattr(runtime, "_seconds", {})
+        arguments = make_arguments()
+        return op(*arguments), gradients(op, arguments) if op in BACKWARDS else None
+
+    torch.testing.assert_close(results(1e-9), results(1e9), rtol=0, atol=0, equal_nan=True)
 
 
 def test_every_declared_kernel_has_a_case_and_every_kernel_is_declared():

@@ -4,7 +4,7 @@ import contextlib
 import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, Literal, NamedTuple, TypeVar, cast
 
 import torch
 from torch import Tensor
@@ -68,10 +68,10 @@ def fused(backward: Backward | None = None, **names: str) -> Callable[[Function]
 
         @functools.wraps(definition)
         def op(*arguments: Any) -> Any:
-            if not _are_real(arguments):
-                return binding.trace(arguments)
-            if not _are_followed(arguments):
+            if (watcher := _watcher(arguments)) is None:
                 return binding.run(arguments)
+            if watcher == "tracer":
+                return binding.trace(arguments)
             if backward and _suits_kernels(arguments[0]) and backward.covers(arguments[0].device):
                 return recorded(*arguments)
             return definition(*arguments)
@@ -137,7 +137,7 @@ def opaque(
 
         @functools.wraps(definition)
         def op(*arguments: Any) -> Tensor:
-            if _is_direct(arguments):
+            if not _watcher(arguments):
                 return binding.run(arguments)
             if is_exporting() or is_transformed():
                 return binding.trace(arguments)
@@ -156,7 +156,7 @@ def side_by_side(
 
     A lone image on the CPU would leave the other threads idle, so there each item gets one.
     """
-    uses_kernels = _is_direct((batch,)) and _suits_kernels(batch)
+    uses_kernels = not _watcher((batch,)) and _suits_kernels(batch)
     if not (uses_kernels and batch.is_cpu and len(batch) == 1 and torch.get_num_threads() > 1):
         return [function(batch, item) for item in items]
     from torchsal.kernels.cpu.threads import run_together  # lazily, like every kernel
@@ -223,19 +223,19 @@ def define(
     return getattr(torch.ops.torchsal, name).default
 
 
-def _is_direct(arguments: tuple[Any, ...]) -> bool:
-    """Whether a kernel may read these arguments, with nothing to follow or record it."""
-    return _are_real(arguments) and not _are_followed(arguments)
-
-
-def _are_real(arguments: tuple[Any, ...]) -> bool:
-    return not is_tracing() and all(type(x) is Tensor for x in arguments if isinstance(x, Tensor))
-
-
-def _are_followed(arguments: tuple[Any, ...]) -> bool:
-    return any(needs_gradient(x) for x in arguments if isinstance(x, Tensor))
+def _watcher(arguments: tuple[Any, ...]) -> Literal["tracer", "autograd"] | None:
+    """What follows an op on these arguments. With none, a kernel may simply read their memory."""
+    if is_tracing():
+        return "tracer"
+    is_followed = False
+    for value in arguments:
+        if type(value) is Tensor:
+            is_followed = is_followed or value.requires_grad
+        elif isinstance(value, Tensor):
+            return "tracer"
+    return "autograd" if is_followed and torch.is_grad_enabled() else None
 
 
 def _suits_kernels(first: Tensor) -> bool:
-    other_precision = first.is_floating_point() and first.dtype != torch.float32
-    return current_backend() == "auto" and first.numel() > 0 and not other_precision
+    is_single = first.dtype == torch.float32 or not first.is_floating_point()
+    return is_single and current_backend() == "auto" and first.numel() > 0

@@ -55,18 +55,20 @@ def check(name, device, kernels_of=None):
 
     if op in BACKWARDS and BACKWARDS[op][0].covers(torch.device(kind)) and _is_float(arguments[0]):
         with use_backend("torch"):
-            wanted = _gradients(op, exact)
+            wanted = gradients(op, exact)
         with mock.patch.object(kernels, "load", load):
-            _assert_close(_gradients(op, arguments), wanted, *others or [10 * tolerance])
+            _assert_close(gradients(op, arguments), wanted, *others or [10 * tolerance])
     else:
         bindings = bindings[:1]
     assert ran >= {x.definition for x in bindings if kind in x.kernels}, "a kernel did not run"
 
 
-def _gradients(op, arguments):
+def gradients(op, arguments):
     arguments = [x.clone() if torch.is_tensor(x) else x for x in arguments]
     places = BACKWARDS[op][0].places(BINDINGS[op].definition)
     inputs = [arguments[at].requires_grad_() for at in places if _is_float(arguments[at])]
+    if not inputs:
+        return []
     results = _several(op(*arguments))
     grads = [(random(*x.shape, seed=3) - 0.3).to(x) for x in results]
     return torch.autograd.grad(results, inputs, grads, materialize_grads=True)

@@ -7,7 +7,7 @@ from numpy import float32, ndarray
 from torch import Tensor
 
 from torchsal.kernels.cpu.rows import mix_rows
-from torchsal.kernels.cpu.runtime import array, jit, stream
+from torchsal.kernels.cpu.runtime import array, jit, parallel
 from torchsal.kernels.filter import Border, Filter
 from torchsal.kernels.memory import new_floats
 
@@ -57,5 +57,5 @@ def separable_filter(
         return NotImplemented
     out = new_floats(*shape)
     flat, flat_out = (array(x).reshape(-1, height, width) for x in (planes, out))
-    stream(_separable_filter, len(flat) * height, flat, down, along, flat_out)
+    parallel(_separable_filter, len(flat) * height, flat, down, along, flat_out)
     return out

@@ -5,7 +5,7 @@ import torch
 from numpy import float32, int32, ndarray
 from torch import Tensor
 
-from torchsal.kernels.cpu.runtime import array, inline, jit, stream
+from torchsal.kernels.cpu.runtime import array, inline, jit, parallel
 from torchsal.kernels.memory import new_floats
 
 _BLOCK = 2**15  # pixels a job, so that threads can share one large plane
@@ -108,7 +108,7 @@ def _rows(planes: Tensor) -> ndarray:
 def _ranges(rows: ndarray) -> ndarray:
     """(planes, 2·blocks): each block's least and greatest value."""
     ranges = np.empty((len(rows), 2 * -(-rows.shape[1] // _BLOCK)), float32)
-    stream(_block_ranges, ranges.size // 2, rows, ranges)
+    parallel(_block_ranges, ranges.size // 2, rows, ranges)
     return ranges
 
 
@@ -132,23 +132,23 @@ def stretched(maps: Tensor, reuse: bool) -> Tensor:
         return NotImplemented
     out = maps if reuse and maps.is_contiguous() else new_floats(*maps.shape)
     ranges = _ranges(rows := _rows(maps))
-    stream(_stretch, ranges.size // 2, ranges, rows, None if out is maps else _rows(out))
+    parallel(_stretch, ranges.size // 2, ranges, rows, None if out is maps else _rows(out))
     return out
 
 
 def stretched_backward(grad: Tensor, maps: Tensor, reuse: bool) -> list[Tensor]:
     out = new_floats(*maps.shape)
-    stream(_stretch_backward, maps.shape[:-2].numel(), *map(_rows, (grad, maps, out)))
+    parallel(_stretch_backward, maps.shape[:-2].numel(), *map(_rows, (grad, maps, out)))
     return [out]
 
 
 def to_unit_range(images: Tensor) -> Tensor:
     out = new_floats(*images.shape)
-    stream(_to_unit_range, out.numel(), array(images).reshape(-1), array(out).reshape(-1))
+    parallel(_to_unit_range, out.numel(), array(images).reshape(-1), array(out).reshape(-1))
     return out
 
 
 def to_unit_range_backward(grad: Tensor, images: Tensor) -> list[Tensor]:
     out = new_floats(*images.shape)
-    stream(_within_range, out.numel(), *(array(x).reshape(-1) for x in (grad, images, out)))
+    parallel(_within_range, out.numel(), *(array(x).reshape(-1) for x in (grad, images, out)))
     return [out]

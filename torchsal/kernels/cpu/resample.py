@@ -8,7 +8,7 @@ from numpy import float32, ndarray, uint64
 from torch import Tensor
 
 from torchsal.kernels.cpu.rows import mix_rows
-from torchsal.kernels.cpu.runtime import array, inline, jit, stream
+from torchsal.kernels.cpu.runtime import array, inline, jit, parallel
 from torchsal.kernels.filter import Axis, resampling_axes
 from torchsal.kernels.memory import new_floats
 
@@ -86,7 +86,7 @@ def _transposed_taps(axis: Axis) -> Taps:
 def _resample(planes: Tensor, down: Taps, across: Taps) -> Tensor:
     out = new_floats(*planes.shape[:2], len(down[0]), len(across[0]))
     flat, flat_out = (x.reshape(-1, *x.shape[2:]) for x in (array(planes), array(out)))
-    stream(_resample_strips, len(flat) * len(down[0]), flat, down, across, flat_out)
+    parallel(_resample_strips, len(flat) * len(down[0]), flat, down, across, flat_out)
     return out
 
 

@@ -1,9 +1,10 @@
 """How Numba kernels are compiled and spread over threads."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from functools import partial
 from itertools import pairwise
+from time import perf_counter
 from typing import Any
 
 import numba
@@ -16,7 +17,9 @@ from torchsal.kernels.cpu.threads import free_threads, run_together
 
 keep_freed_memory()
 
-_WORTH_SHARING = 2**16  # values: with fewer, waking the other threads takes longer than the work
+# A shorter job is not worth another thread, which has to wake and to fetch its data from afar.
+_LEAST_JOB = 6e-5
+_seconds: dict[Hashable, float] = {}  # what each kernel last took on arguments of about that size
 
 # Reordering lets sums vectorise; NaN and infinity keep their meaning.
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz", "afn"}
@@ -42,25 +45,30 @@ def inline(function: Callable[..., Any]) -> Any:
 def parallel(kernel: Callable[..., None], count: int, *arguments: Any) -> None:
     """Call `kernel(start, stop, *arguments)` over slices of `range(count)`, on torch's threads.
 
+    A quick kernel gets fewer threads, so its result may not depend on the slices.
     Tensors arrive as contiguous arrays; outputs must be contiguous already.
     """
-    arrays = [array(value) if isinstance(value, Tensor) else value for value in arguments]
-    threads = min(free_threads(), count)
-    if threads <= 1:
-        kernel(0, count, *arrays)
-        return
-    bounds = [count * thread // threads for thread in range(threads + 1)]
-    run_together([partial(kernel, start, stop, *arrays) for start, stop in pairwise(bounds)])
-
-
-def stream(kernel: Callable[..., None], count: int, *arguments: Any) -> None:
-    """`parallel`, for a kernel that does little with each value of its arrays."""
-    if sum(x.size for x in arguments if isinstance(x, np.ndarray)) < _WORTH_SHARING:
-        kernel(0, count, *arguments)
+    arrays, size = list(arguments), 0
+    for place, value in enumerate(arguments):
+        if isinstance(value, Tensor):
+            value = arrays[place] = value.contiguous().numpy()
+        if type(value) is np.ndarray:
+            size += value.size
+    kind = kernel, count.bit_length(), size.bit_length()
+    expected, start = _seconds.get(kind, 1), perf_counter()
+    threads = (
+        1 if expected < 2 * _LEAST_JOB else min(free_threads(), count, int(expected / _LEAST_JOB))
+    )
+    if threads > 1:
+        bounds = [count * thread // threads for thread in range(threads + 1)]
+        run_together([partial(kernel, first, stop, *arrays) for first, stop in pairwise(bounds)])
+        taken = (perf_counter() - start - _LEAST_JOB / 2) * threads
     else:
-        parallel(kernel, count, *arguments)
+        kernel(0, count, *arrays)
+        taken = perf_counter() - start
+    _seconds[kind] = min(taken, 2 * max(expected, _LEAST_JOB / 2))  # One hiccup changes little.
 
 
 def array(tensor: Tensor) -> np.ndarray:
     """A contiguous array of the tensor's values, sharing its memory where it can."""
-    return (tensor.detach() if tensor.requires_grad else tensor).contiguous().numpy()
+    return tensor.contiguous().numpy()
