@@ -4,6 +4,7 @@ import torch
 from scipy import ndimage
 
 from tests.pictures import random
+from torchsal.kernels.export import filters as exported
 from torchsal.ops.filters import Filter, gaussian_blur, separable_filter
 
 
@@ -33,3 +34,11 @@ def test_gaussian_blur_matches_scipy(sigma):
     plane = doubles(23, 90)
     expected = ndimage.gaussian_filter(plane.numpy(), sigma * 90, truncate=8)
     np.testing.assert_allclose(gaussian_blur(plane, sigma), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("border", ["reflect", "symmetric", "replicate", "zeros"])
+@pytest.mark.parametrize("shape", [(2, 3, 9, 11), (2, 1, 3)])
+def test_the_convolutions_of_an_onnx_graph_are_the_same_filter(border, shape, monkeypatch):
+    monkeypatch.setattr(torch.onnx, "is_in_onnx_export", lambda: True)
+    arguments = random(*shape), Filter((0.2, 0.8), -1), Filter((0.1, -0.7, 0.4), -5, 3), border
+    torch.testing.assert_close(exported.separable_filter(*arguments), separable_filter(*arguments))

@@ -8,3 +8,5 @@ LEAST_DENSITY = 1e-6
 TINY = 1e-3
 #: The image's border fades over this share of its side.
 BORDER = 0.02
+#: A region on the bottom's diagonal, as in a flat corner, counts as a side despite rounding.
+CORNER_SLACK = 1e-5

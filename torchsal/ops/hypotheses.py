@@ -10,7 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from torchsal.kernels.figure import BORDER, LEAST_DENSITY, TINY
+from torchsal.kernels.figure import BORDER, CORNER_SLACK, LEAST_DENSITY, TINY
 from torchsal.ops.dispatch import fused
 from torchsal.ops.graph import diffuse, severed, weighted_sums
 from torchsal.ops.maps import stretch
@@ -118,7 +118,7 @@ def vote(
     """
     down, across = positions.split(1, 1)
     border, usual = _border(positions, areas), figures.mean(1, keepdim=True)
-    frame = border * (down < across.abs())
+    frame = border * (down < across.abs() + CORNER_SLACK)
     sample, area = areas * figures, _mean(areas * figures)
     size, common = area + TINY, _mean(sample * usual)
 

@@ -129,5 +129,5 @@ def _around_subject(start: Tensor, length: float, profiles: Tensor, dim: int) ->
     spare = length - (last - first)
     margin = spare / 2 * (1 - doubt) ** CENTRING - DOUBT * doubt.square()
     whole = start.clamp(last + margin - length, first - margin)
-    part = start if dim else start.minimum(first - HEADROOM * length + DOUBT_ABOVE * doubt**2)
+    part = start if dim else start.minimum(first - HEADROOM * length + DOUBT_ABOVE * doubt**4)
     return torch.where(spare >= 0, whole, part)

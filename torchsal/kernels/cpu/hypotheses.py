@@ -11,7 +11,7 @@ from torchsal.kernels.cpu.grid import step_of
 from torchsal.kernels.cpu.products import dot, multiply
 from torchsal.kernels.cpu.runtime import inline, jit, parallel
 from torchsal.kernels.cpu.vectors import WIDTH
-from torchsal.kernels.figure import BORDER, LEAST_DENSITY, TINY
+from torchsal.kernels.figure import BORDER, CORNER_SLACK, LEAST_DENSITY, TINY
 
 _ONE, _HALF = float32(1), float32(0.5)
 
@@ -211,7 +211,7 @@ def _vote(
         frame_total = floor_total = float32(0)
         for at in range(count):
             border = _border(down[at], across[at], area[at])
-            frame[at] = border * float32(down[at] < abs(across[at]))
+            frame[at] = border * float32(down[at] < abs(across[at]) + float32(CORNER_SLACK))
             floor[at] = border - frame[at]
             frame_total, floor_total = frame_total + frame[at], floor_total + floor[at]
         best = -np.inf

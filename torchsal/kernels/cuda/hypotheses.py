@@ -9,9 +9,10 @@ from torch import Tensor
 
 from torchsal.kernels.cuda import graph
 from torchsal.kernels.cuda.trials import noise
-from torchsal.kernels.figure import BORDER, LEAST_DENSITY, TINY
+from torchsal.kernels.figure import BORDER, CORNER_SLACK, LEAST_DENSITY, TINY
 
 _BORDER, _LEAST_DENSITY, _TINY = map(tl.constexpr, (BORDER, LEAST_DENSITY, TINY))
+_CORNER_SLACK = tl.constexpr(CORNER_SLACK)
 _TILE = tl.constexpr(2**13)  # values of a matrix in registers at a time
 _MOST_REGIONS = 1024
 
@@ -226,7 +227,7 @@ def _vote(
     links += image * WINDOW * WINDOW * count
     down, across, area = _regions(positions, areas, image, count, BLOCK)
     odds, border = _row(prior, image, count, BLOCK), _border(down, across, area)
-    frame = tl.where(down < tl.abs(across), border, 0.0)
+    frame = tl.where(down < tl.abs(across) + _CORNER_SLACK, border, 0.0)
     frame, floor = frame / tl.sum(frame), (border - frame) / tl.sum(border - frame)
     usual, support = tl.zeros((BLOCK,), tl.float32), tl.zeros((BLOCK,), tl.float32)
     for k in range(K):

@@ -12,14 +12,19 @@ def separable_filter(
 ) -> Tensor:
     if not torch.onnx.is_in_onnx_export():  # In torch, the TF32 switch would round these.
         return NotImplemented
-    flat = planes.reshape(-1, 1, *planes.shape[-2:])
+    # A group for each channel: onnxruntime would pad a lone one to a whole vector of them.
+    channels = planes.shape[1] if planes.ndim == 4 else 1
+    flat = planes.reshape(-1, channels, *planes.shape[-2:])
     for dim, filter in (2, vertical), (3, horizontal):
         if (sources := filter.sources(flat.shape[dim], border)) is None:
             return NotImplemented
-        if border == "zeros":
-            flat = F.pad(flat, (0, 0) * (3 - dim) + filter.margins)
-        else:
+        margins, mode = (0, 0) * (3 - dim) + filter.margins + (0, 0) * (dim - 2), border
+        if border == "symmetric" and max(margins) <= 1:
+            mode = "replicate"
+        if mode == "symmetric" or (mode == "reflect" and max(margins) >= flat.shape[dim]):
             flat = flat.index_select(dim, torch.tensor(sources.tolist(), device=flat.device))
-        taps = flat.new_tensor(filter.taps)[:, None]
-        flat = F.conv2d(flat, (taps if dim == 2 else taps.T)[None, None], dilation=filter.dilation)
+        else:
+            flat = F.pad(flat, margins, "constant" if mode == "zeros" else mode)
+        taps = flat.new_tensor([filter.taps] * channels)[:, None].unsqueeze(5 - dim)
+        flat = F.conv2d(flat, taps, dilation=filter.dilation, groups=channels)
     return flat.view(planes.shape)
