@@ -1,6 +1,6 @@
 """Scores the detectors on the held-out half of each set, beside their targets or their peers.
 
-DATA holds the folders asd, ecssd and toronto as published, and pascal-s, people, fashion and
+DATA holds the folders asd, ecssd, osie and toronto as published, and pascal-s, people, fashion and
 duts-tr with images/ and masks/. Constants are tuned on the even-numbered entries of each set,
 counted from 0 in its sorted order; the odd-numbered ones are held out.
 The exit status is 1 if a score misses its "at least".
@@ -55,13 +55,15 @@ TARGETS = [
     Target("object-dino", "asd", "max_f", 0.928),
     Target("object-dino", "ecssd", "max_f", 0.883),
     Target("gaze", "toronto", "auc", 0.845, 0.86),
+    Target("gaze", "osie", "auc", 0.84, 0.85),
+    Target("gaze-dino", "osie", "auc", 0.87, 0.88),
     Target("gaze-dino", "toronto", "auc", 0.86, 0.88),
     Target("gaze-dino:no-prior", "toronto", "sauc", 0.73, 0.75),
 ]
 COMPARED = {
     **dict.fromkeys(("asd", *SCENES), ("iou", "max_f", "s_measure", "mae")),
     **dict.fromkeys(KINDS, ("iou",)),
-    "toronto": ("auc", "auc_judd", "sauc", "nss", "cc"),
+    **dict.fromkeys(("toronto", "osie"), ("auc", "auc_judd", "sauc", "nss", "cc")),
 }
 
 

@@ -19,6 +19,16 @@ def test_dino_gives_the_tokens_and_attention_of_transformers(tiny_dino):
         grid.flatten(2).mT, output.last_hidden_state[:, 1:], atol=1e-4, rtol=0
     )
     torch.testing.assert_close(attention.flatten(1), output.attentions[-1][:, :, 0, 1:].mean(1))
+    chosen = dino.Dino("any", tokens=24)
+    chosen.heads = dino.Heads(-2, slice(1, 2))
+    torch.testing.assert_close(chosen(images)[1].flatten(1), output.attentions[-2][:, 1, 0, 1:])
+
+
+def test_gaze_takes_the_heads_that_are_listed_for_its_kind_of_network(tiny_dino, monkeypatch):
+    image = photographs(56, 84)[0]
+    usual = torchsal.create("gaze-dino")(image)
+    monkeypatch.setitem(dino.GAZE_HEADS, ("dinov2", 32), dino.Heads(-2, slice(0, 1)))
+    assert (torchsal.create("gaze-dino")(image) - usual).abs().max() > 0.05
 
 
 @pytest.mark.parametrize("name", ["object-dino", "gaze-dino"])

@@ -36,6 +36,30 @@ def test_gaze_peaks_on_the_odd_one_out(odd, device):
     assert np.abs(np.subtract(divmod(peak, 192), (60, 132))).max() < 12
 
 
+def test_closure_peaks_inside_a_ring_and_ignores_lines_and_contrast():
+    y, x = torch.meshgrid(torch.arange(96) - 46, torch.arange(96) - 31, indexing="ij")
+
+    def closure(distance, contrast=80):
+        lightness = contrast * distance.clamp(0, 1)[None, None]
+        return gaze.closure(gaze.edge_moments(lightness, (32, 32)))[0, 0, 6:-6, 6:-6]
+
+    disc = closure(6 - torch.hypot(x.float(), y.float()))
+    assert divmod(int(disc.argmax()), 20) == (15 - 6, 10 - 6)
+    assert closure(6 - torch.hypot(x.float(), y.float()), -40).max() > 0.85 * disc.max()
+    for line in x.float(), (x + y) / 2**0.5:
+        assert closure(line).max() < 0.4 * disc.max()
+
+
+def test_corners_and_lines_tell_a_corner_from_an_edge():
+    lightness = torch.zeros(1, 1, 96, 96)
+    lightness[..., 46:, 31:] = 80
+    edges = gaze.edge_moments(lightness, (32, 32))
+    found, straight = gaze.corners(edges)[0, 0], gaze.lines(edges)[0, 0]
+    assert straight[25, 10] > 1.5 * straight[15, 10] > straight[0, 0]
+    assert divmod(int(found.argmax()), 32) == (15, 10)
+    torch.testing.assert_close(found[25, 10], found[0, 0], atol=1e-3, rtol=0)
+
+
 def test_center_prior_is_a_gaussian_factor():
     image = photograph("coffee", 96, 96)
     plain, central = (torchsal.GazeSaliency(on, normalize=False)(image) for on in (False, True))

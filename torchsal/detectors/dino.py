@@ -2,7 +2,7 @@
 
 import math
 from functools import cache
-from typing import Any, Unpack
+from typing import Any, NamedTuple, Unpack
 
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -14,18 +14,31 @@ from torchsal.detectors.stages import cell_grid
 from torchsal.ops.constants import constant
 from torchsal.ops.resample import resize
 
-OBJECT_MODEL, GAZE_MODEL = "facebook/dinov2-with-registers-small", "facebook/dinov2-small"
+MODEL = "facebook/dinov2-with-registers-small"
 OBJECT_TOKENS, GAZE_TOKENS = 400, 480
 _REVISIONS = {
-    OBJECT_MODEL: "0d9846e56b43a21fa46d7f3f5070f0506a5795a9",
-    GAZE_MODEL: "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+    MODEL: "0d9846e56b43a21fa46d7f3f5070f0506a5795a9",
+    "facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
 }
 _MEAN, _STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
+class Heads(NamedTuple):
+    """Some attention heads of one layer."""
+
+    layer: int = -1
+    which: slice = slice(None)
+
+
+#: Those that attend most as viewers do, by the kind and width of the network. Others use `Heads()`.
+GAZE_HEADS = {("dinov2_with_registers", 384): Heads(-2, slice(0, 2))}
+
+
 class Dino(nn.Module):
     """Maps (B, 3, H, W) RGB in [0, 1] to DINOv2's last tokens, as a (B, C, h, w) grid, and to the
-    (B, 1, h, w) attention that its class token pays them, averaged over the heads."""
+    (B, 1, h, w) attention that its class token pays them, averaged over the `heads`."""
+
+    heads = Heads()
 
     def __init__(self, model: str, tokens: int) -> None:
         super().__init__()
@@ -37,13 +50,14 @@ class Dino(nn.Module):
         images = resize(images, (rows * patch, columns * patch))
         mean, std = (constant(values, images).view(3, 1, 1) for values in (_MEAN, _STD))
         tokens = network.embeddings((images - mean) / std)
-        *layers, last = network.encoder.layer
-        for layer in layers:
+        for layer in network.encoder.layer:
+            if layer is network.encoder.layer[self.heads.layer]:
+                attention = _class_attention(layer, tokens, network.config.num_attention_heads)
             tokens = layer(tokens)
-        attention = _class_attention(last, tokens, network.config.num_attention_heads)
+        attention = attention[..., self.heads.which].mean(2, keepdim=True)
         grid, attention = (
             values[:, -rows * columns :].mT.unflatten(2, (rows, columns))
-            for values in (network.layernorm(last(tokens)), attention)
+            for values in (network.layernorm(tokens), attention)
         )
         return grid, attention
 
@@ -60,12 +74,12 @@ class _Pointwise(nn.Linear):
 
 
 def _class_attention(layer: Any, tokens: Tensor, heads: int) -> Tensor:
-    """(B, T, 1): the first row of the layer's attention, which its fused kernel never forms."""
+    """(B, T, heads): the first row of the layer's attention, which its fused kernel never forms."""
     # By position, since the names of these projections differ between versions of transformers.
     query, key, *_ = (part for part in layer.attention.modules() if isinstance(part, nn.Linear))
     tokens = layer.norm1(tokens)
     products = (query(tokens[:, :1]) * key(tokens)).unflatten(2, (heads, -1))
-    return (products.sum(3) / math.sqrt(products.shape[3])).softmax(1).mean(2, keepdim=True)
+    return (products.sum(3) / math.sqrt(products.shape[3])).softmax(1)
 
 
 @cache
@@ -108,7 +122,7 @@ class DinoObjectSaliency(ObjectSaliency):
 
     capabilities = frozenset({"flat"})
 
-    def __init__(self, model: str = OBJECT_MODEL, **common: Unpack[Common]) -> None:
+    def __init__(self, model: str = MODEL, **common: Unpack[Common]) -> None:
         super().__init__(Dino(model, OBJECT_TOKENS), **common)
         self.model = str(model)
 
@@ -135,7 +149,10 @@ class DinoGazeSaliency(GazeSaliency):
     capabilities = frozenset({"flat"})
 
     def __init__(
-        self, center_prior: bool = True, model: str = GAZE_MODEL, **common: Unpack[Common]
+        self, center_prior: bool = True, model: str = MODEL, **common: Unpack[Common]
     ) -> None:
-        super().__init__(center_prior, Dino(model, GAZE_TOKENS), **common)
+        features = Dino(model, GAZE_TOKENS)
+        config = features.network.config
+        features.heads = GAZE_HEADS.get((config.model_type, config.hidden_size), Heads())
+        super().__init__(center_prior, features, **common)
         self.model = str(model)
