@@ -16,9 +16,10 @@ from torchsal.ops.nearest import nearest_sum
 from torchsal.ops.patches import centered_patches, grid_positions
 from torchsal.ops.pca import leading_components, principal_features
 from torchsal.ops.resample import resize
+from torchsal.ops.wavelets import filter_bank, wavelet_bands
 
-LANCZOS_STEPS = 12  # the fewest that the kernels take for four components
-LANDMARKS = 11  # the mean over the bands of clean photographs
+LANCZOS_STEPS = 10  # the fewest that the CPU kernel takes for four components
+LANDMARKS = 10  # the mean over the bands of clean photographs
 
 
 def hot_ops(images: Tensor) -> dict[str, tuple[partial[Tensor], float]]:
@@ -27,12 +28,12 @@ def hot_ops(images: Tensor) -> dict[str, tuple[partial[Tensor], float]]:
     patches = centered_patches(planes, 10)
     features = principal_features(patches, 4, whiten=True)
     places = grid_positions(30, 40, planes) / 40
-    bands = lab.flatten(0, 1)
-    rows, columns = sample_positions(298, 398, 300, 0, images.device).T
-    samples = bands.unfold(1, 3, 1).unfold(2, 3, 1)[:, rows, columns].flatten(2)
+    positions = sample_positions(300, 400, 300, 0, images.device)
+    band = next(wavelet_bands(lab, filter_bank("haar", 1), "approximation"))
     haar, values = Filter((0.5, 0.5), -1), images.numel()
     pairs = len(images) * len(places) ** 2
-    # A multiply-add is two operations; an exponential or a power is counted as ten.
+    # A multiply-add is two operations; an exponential or a power is counted as ten. Rarity's
+    # differences are left out, as some CPUs have adders to spare for them.
     return {
         "Lab": (partial(rgb_to_lab, images), 30 * values),
         "resize to 192×192": (partial(resize, images, (192, 192)), 10 * values),
@@ -43,7 +44,7 @@ def hot_ops(images: Tensor) -> dict[str, tuple[partial[Tensor], float]]:
             15 * pairs,
         ),
         "Haar level": (partial(separable_filter, lab, haar, haar, "reflect"), 6 * values),
-        "rarity": (partial(rarity, bands, samples, 90.0), 40 * LANDMARKS * values),
+        "rarity": (partial(rarity, band, positions, 3, 90.0), 30 * LANDMARKS * values),
     }
 
 

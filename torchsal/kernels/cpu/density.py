@@ -91,7 +91,8 @@ def _factorize(
     """A partial Cholesky factor of the samples' kernel matrix. Returns its rank; 0 if too high.
 
     Each pivot is the sample that explains most of the density that is still unexplained. The first
-    is eliminated in terms of unlikeness, or float32 would lose the kernel of a faint plane.
+    is eliminated in terms of unlikeness, or float32 would lose the kernel of a faint plane. `work`
+    comes with the samples' rarities in its first row, and gets that unlikeness in its last.
     """
     rarities, errors, variances, apart = work[0], work[1], work[2], work[3]
     pivot, high = 0, float32(0)
@@ -134,8 +135,7 @@ def _factorize(
 def _fit(
     plane: ndarray,
     frame: Frame,
-    positions: ndarray,
-    taps: Taps,
+    sources: ndarray,
     by_tap: Taps,
     samples: ndarray,
     landmarks: ndarray,
@@ -145,12 +145,11 @@ def _fit(
     Returns the (landmarks, n) shares in which those stand for each sample, or no rows if all the
     samples have to serve; and the work rows of `_factorize`.
     """
-    count = len(positions)
-    for j in range(samples.shape[1]):
-        y, x = positions[min(j, count - 1), 0], positions[min(j, count - 1), 1]
-        for tap in range(len(taps)):
-            row = frame.rows[np.uint64(y + taps[tap][0])]
-            samples[tap, j] = plane[row, frame.columns[np.uint64(x + taps[tap][1])]] * frame.scale
+    count = sources.shape[1]
+    values = plane.ravel()
+    for tap in range(len(sources)):
+        for j in range(count):
+            samples[tap, j] = values[sources[tap, j]] * frame.scale
     work, shares = scratch(4, count), scratch(MOST_LANDMARKS, count)
     _sample_rarities(samples, count, by_tap, scratch(count, WIDTH), work[0])
     rank = _factorize(samples, count, by_tap, work, shares, landmarks)
@@ -180,12 +179,23 @@ def _blend(shares: ndarray, samples: ndarray, count: int, out: ndarray) -> None:
 
 
 @inline
-def _workspace(frame: Frame, positions: ndarray, taps: Taps) -> tuple[ndarray, ndarray, ndarray]:
+def _sources(frame: Frame, width: int, positions: ndarray, taps: Taps) -> ndarray:
+    """(taps, n): where in a flattened plane each value of the samples lies."""
+    sources = np.empty((len(taps), len(positions)), np.uint64)
+    for tap in range(len(taps)):
+        for j in range(len(positions)):
+            y, x = positions[j, 0] + taps[tap][0], positions[j, 1] + taps[tap][1]
+            sources[tap, j] = frame.rows[y] * width + frame.columns[x]
+    return sources
+
+
+@inline
+def _workspace(frame: Frame, count: int, taps: Taps) -> tuple[ndarray, ndarray, ndarray]:
     """For a strip of a plane; its samples, over a row of ones; and its landmarks."""
     strip = scratch(_STRIP + taps[-1][0], whole(len(frame.columns)) + WIDTH)
-    samples = scratch(len(taps) + 1, len(positions))
-    strip[:], samples[-1] = 0, 1
-    return strip, samples, np.empty(max(len(positions), MOST_LANDMARKS), np.int64)
+    samples = scratch(len(taps) + 1, count)
+    strip[:], samples[:], samples[-1] = 0, 0, 1
+    return strip, samples, np.empty(max(count, MOST_LANDMARKS), np.int64)
 
 
 @jit
@@ -200,11 +210,12 @@ def _rarity(
     out: ndarray,
 ) -> None:
     (height, width), count = planes.shape[1:], len(positions)
-    strip, samples, landmarks = _workspace(frame, positions, taps)
+    strip, samples, landmarks = _workspace(frame, count, taps)
+    sources = _sources(frame, width, positions, taps)
     weights = scratch(1, count)
     for index in range(start // height, (stop - 1) // height + 1):
         plane = planes[index]
-        shares, work = _fit(plane, frame, positions, taps, by_tap, samples, landmarks)
+        shares, work = _fit(plane, frame, sources, by_tap, samples, landmarks)
         _blend(shares, samples[-1:], count, weights)
         # What the weights' sum lacks of 1 follows from the first landmark's own rarity.
         rank, rest = len(shares) or count, work[0, landmarks[0]] if len(shares) else float32(0)
@@ -232,7 +243,7 @@ def _drain(strip: ndarray, frame: Frame, top: int, count: int, plane: ndarray) -
         row = frame.rows[top + y]
         for edge in range(2 * margin):
             x = edge if edge < margin else edge + width
-            strip[y, margin + np.int64(frame.columns[x])] += strip[y, x]
+            strip[y, margin + frame.columns[x]] += strip[y, x]
         for x in range(0, width, WIDTH):
             values = load(strip, (y, margin + x)) * frame.scale
             store_first(plane, (row, x), load_first(plane, (row, x), width - x) + values, width - x)
@@ -252,12 +263,13 @@ def _rarity_gradient(
 ) -> None:
     """A pair's slope is k·(x - s). Only k is interpolated, which is far better than its slope."""
     (height, width), count, size = planes.shape[1:], len(positions), len(taps)
-    strip, samples, landmarks = _workspace(frame, positions, taps)
+    strip, samples, landmarks = _workspace(frame, count, taps)
+    sources = _sources(frame, width, positions, taps)
     slopes, targets = scratch(*strip.shape), scratch(*samples.shape)
     windows = scratch(size, WIDTH)  # aligned, as each is read again for every landmark
     for index in range(start, stop):
         plane, to_plane = planes[index], out[index]
-        shares, _ = _fit(plane, frame, positions, taps, by_tap, samples, landmarks)
+        shares, _ = _fit(plane, frame, sources, by_tap, samples, landmarks)
         rank = len(shares) or count
         _blend(shares, samples, count, targets)
         # Of each landmark: its pull on the pixels at hand, and the pulls' sums with each tap.
@@ -288,7 +300,7 @@ def _rarity_gradient(
                             _add(moments, j, tap * WIDTH, pull * values)
                         _add(slopes, y + taps[tap][0], x + taps[tap][1], slope)
             _drain(slopes, frame, top, rows + taps[-1][0], to_plane)
-        _pull_samples(moments, shares, samples, frame, positions, taps, to_plane)
+        _pull_samples(moments, shares, samples, sources, frame.scale, to_plane.ravel())
 
 
 @inline
@@ -301,32 +313,29 @@ def _pull_samples(
     moments: ndarray,
     shares: ndarray,
     samples: ndarray,
-    frame: Frame,
-    positions: ndarray,
-    taps: Taps,
-    to_plane: ndarray,
+    sources: ndarray,
+    scale: float32,
+    out: ndarray,
 ) -> None:
     """Share the landmarks' moments out to the samples, and add their gradients where they lie."""
-    count, sums = len(positions), scratch(*samples.shape)
+    count, sums = sources.shape[1], scratch(*samples.shape)
     sums[:] = 0
     for row in range(len(sums)):
         for j in range(len(moments)):
-            moment = sum(load(moments, (j, row * WIDTH))) * frame.scale / float32(count)
+            moment = sum(load(moments, (j, row * WIDTH))) * scale / float32(count)
             if not len(shares):
                 sums[row, j] = moment
             for i in range(0, count if len(shares) else 0, WIDTH):
                 _add(sums, row, i, moment * load(shares, (j, i)))
-    for j in range(count):
-        for tap in range(len(taps)):
-            y, x = positions[j, 0] + taps[tap][0], positions[j, 1] + taps[tap][1]
-            slope = samples[tap, j] * sums[-1, j] - sums[tap, j]
-            to_plane[frame.rows[y], frame.columns[x]] += slope
+    for tap in range(len(sources)):
+        for j in range(count):
+            out[sources[tap, j]] += samples[tap, j] * sums[-1, j] - sums[tap, j]
 
 
 @lru_cache(256)
 def _frame(height: int, width: int, window: int, sigma: float) -> Frame:
-    sides = (np.pad(np.arange(n, dtype=np.uint64), window // 2, "reflect") for n in (height, width))
-    return Frame(next(sides), next(sides), float32(math.sqrt(math.log2(math.e)) / sigma))
+    rows, columns = (np.pad(np.arange(n), window // 2, "reflect") for n in (height, width))
+    return Frame(rows, columns, float32(math.sqrt(math.log2(math.e)) / sigma))
 
 
 def _arguments(planes: Tensor, positions: Tensor, window: int, sigma: float) -> tuple[Any, ...]:

@@ -53,22 +53,24 @@ def _centered_patches(
 
 @jit
 def _patches_backward(start: int, stop: int, grad: ndarray, size: int, out: ndarray) -> None:
-    (channels, height, width), mean = out.shape[1:], np.empty(grad.shape[2], float32)
+    (channels, height, width), entries = out.shape[1:], out.shape[1] * size * size
     rows, columns = height // size, width // size
+    mean, line = scratch(1, entries + WIDTH)[0], scratch(1, width + WIDTH)[0]
     for image in range(start, stop):
         mean[:] = 0
-        for patch in grad[image]:
-            for i in range(len(mean)):
+        for patch in grad[image].reshape(-1, entries):
+            for i in range(entries):
                 mean[i] += patch[i] * float32(1 / (rows * columns))
         for channel in range(channels):
             for y in range(rows * size):
-                first, line = (channel * size + y % size) * size, out[image, channel, y]
+                first = (channel * size + y % size) * size
                 for column in range(columns):
+                    at = (y // size * columns + column) * entries + first
                     for x in range(0, size, WIDTH):
-                        at = image, y // size * columns + column, first + x
-                        values = load_first(grad, at, size - x) - load_first(mean, at[2], size - x)
-                        store_first(line, column * size + x, values, size - x)
-                line[columns * size :] = 0
+                        values = _run(grad, image, at + x) - load(mean, first + x)
+                        store(line, column * size + x, values)
+                for x in range(width):
+                    out[image, channel, y, x] = line[x] if x < columns * size else 0
             out[image, channel, rows * size :] = 0
 
 
@@ -135,7 +137,7 @@ def centered_patches(planes: Tensor, size: int) -> Tensor:
 
 def patches_backward(grad: Tensor, planes: Tensor, size: int) -> list[Tensor]:
     out = planes.new_empty(planes.shape)
-    parallel(_patches_backward, len(planes), grad, size, out)
+    parallel(_patches_backward, len(planes), grad.flatten(1), size, out)
     return [out]
 
 

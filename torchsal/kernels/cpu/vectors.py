@@ -185,9 +185,14 @@ def _store(context: Any, builder: Any, signature: Any, values: Any) -> None:
     pointer, flags = _place(context, builder, signature.args, values)
     if flags is None:
         builder.store(values[2], pointer, align=4)
-    else:
-        name = f"masked.store.v{WIDTH}f32.p0"
-        _call(builder, name, ir.VoidType(), values[2], pointer, _INT(4), flags)
+        return
+    # Some CPUs are slow at a masked store even where it masks nothing.
+    with builder.if_else(builder.extract_element(flags, _INT(WIDTH - 1))) as (all_lanes, some):
+        with all_lanes:
+            builder.store(values[2], pointer, align=4)
+        with some:
+            name = f"masked.store.v{WIDTH}f32.p0"
+            _call(builder, name, ir.VoidType(), values[2], pointer, _INT(4), flags)
 
 
 @intrinsic
