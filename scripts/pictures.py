@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw
 
-from torchsal import cli
+from torchsal import cli, find_crop
 
 ROOT = Path(__file__).parents[1]
 ASSETS = ROOT / "torchsal" / "assets"
@@ -66,7 +66,18 @@ def boxes(scratch: Path) -> Image.Image:
     return joined([cells[:2], cells[2:]])
 
 
+def crops(scratch: Path) -> Image.Image:
+    cells = [Image.open(path) for path in PHOTOGRAPHS]
+    for picture in cells:
+        windows = [find_crop(picture, aspect).tolist() for aspect in (1, 3, 9 / 16)]
+        for box, color in zip(windows, ("yellow", "cyan", "white"), strict=True):
+            ImageDraw.Draw(picture).rectangle(box, outline=color, width=3)
+    cells = [picture.resize((405, 270)) for picture in cells]
+    return joined([cells[:2], cells[2:]])
+
+
 PICTURES = [
+    crops,
     thumbnails,
     boxes,
 ]

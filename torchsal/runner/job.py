@@ -248,9 +248,8 @@ class _Stream:
     def _detect(self, works: Sequence[_Work]) -> list[_Work]:
         alike: dict[Any, list[_Work]] = {}
         for work in works:
-            alike.setdefault((work.source.image.shape[1:], work.source.image.dtype), []).append(
-                work
-            )
+            image = work.source.image
+            alike.setdefault((image.shape[1:], image.dtype), []).append(work)
         images = [_stack(group).to(self._job.device) for group in alike.values()]
         maps = self._detector(images) if len(images) > 1 else [self._detector(images[0])]
         return [
@@ -266,9 +265,8 @@ class _Stream:
             saliency = transparency.with_shape(work.source.image, work.saliency)
             replaced = self._outputs.save(work.claim, self._job.render(work.source, saliency))
         except Exception as error:
-            read_only = isinstance(error, PermissionError) and not os.access(
-                self._outputs.folder, os.W_OK
-            )
+            folder = self._outputs.folder
+            read_only = isinstance(error, PermissionError) and not os.access(folder, os.W_OK)
             if read_only or getattr(error, "errno", None) in _DISK_ERRORS:
                 raise
             return self._failure(work.claim.task, error)

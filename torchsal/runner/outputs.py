@@ -70,9 +70,8 @@ class Outputs:
         untouched = "content" in found and all(found.get(k) == mark[k] for k in ("image", "stamp"))
         mark["content"] = found["content"] if untouched else _digest_of_bytes(source)
         claim = Claim(task, source, output, mark)
-        if all(found.get(k) == mark[k] for k in ("recipe", "content")) and self._writer.is_whole(
-            output, found
-        ):
+        is_current = all(found.get(k) == mark[k] for k in ("recipe", "content"))
+        if is_current and self._writer.is_whole(output, found):
             self._remove_renamed(claim)
             return None
         store.require_free(output, self._writer, functools.partial(self._guard, claim))

@@ -89,7 +89,6 @@ class Cutout(Renderer):
 
     uses_alpha = uses_original = True
     bytes_a_pixel = 36
-    edition: int = 2  # The first had the map as its alpha, and is made again.
 
     def __call__(self, source: Original, saliency: Tensor) -> Picture:
         picture = source.picture.in_modes(("L", "LA", "RGB", "RGBA"))
@@ -136,6 +135,4 @@ class Thumbnail(Renderer):
 def best_box(planes: Tensor, size: tuple[int, ...] | torch.Size, aspect: float) -> list[int]:
     """The left, top, right and bottom of a crop from an image of this height and width."""
     height, width = size
-    return crop_boxes(planes[None], (height, width), largest_window(height, width, aspect))[
-        0
-    ].tolist()
+    return crop_boxes(planes, (height, width), largest_window(height, width, aspect)).tolist()
