@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 from numpy import float32, ndarray
@@ -107,31 +106,19 @@ def _paint_scales(start: int, stop: int, values: ndarray, sizes: ndarray, out: n
             mix_rows(lines.ravel(), starts, weights, out[image, y], 0, width)
 
 
-class Cutter(NamedTuple):
-    """The kernel that fills (B, L, `width`) centred patches, for images of one size."""
-
-    corners: ndarray  # where each patch starts in a flattened image
-    runs: ndarray
-    width: int
-
-    @classmethod
-    @lru_cache(256)
-    def of(cls, channels: int, height: int, width: int, size: int) -> "Cutter":
-        rows, columns = np.ogrid[: height // size, : width // size]
-        channel, y, x = np.ogrid[:channels, :size, :size:WIDTH]
-        runs = np.stack([(channel * height + y) * width + x, (channel * size + y) * size + x], -1)
-        corners = size * (rows * width + columns)
-        return cls(corners.ravel(), runs.reshape(-1, 2), channels * size * size)
-
-    def __call__(self, start: int, stop: int, images: ndarray, out: ndarray) -> None:
-        images, out = images.reshape(len(images), -1), out.reshape(len(out), -1)
-        _centered_patches(start, stop, images, self.corners, self.runs, out)
+@lru_cache(256)
+def _layout(channels: int, height: int, width: int, size: int) -> tuple[ndarray, ndarray]:
+    """Where each patch starts in a flattened image, and its runs of up to a vector."""
+    rows, columns = np.ogrid[: height // size, : width // size]
+    channel, y, x = np.ogrid[:channels, :size, :size:WIDTH]
+    runs = np.stack([(channel * height + y) * width + x, (channel * size + y) * size + x], -1)
+    return (size * (rows * width + columns)).ravel(), runs.reshape(-1, 2)
 
 
 def centered_patches(planes: Tensor, size: int) -> Tensor:
-    cut = Cutter.of(*planes.shape[1:], size)
-    out = planes.new_empty(len(planes), len(cut.corners), cut.width)
-    parallel(cut, len(planes), planes, out)
+    corners, runs = _layout(*planes.shape[1:], size)
+    out = planes.new_empty(len(planes), len(corners), planes.shape[1] * size * size)
+    parallel(_centered_patches, len(planes), planes.flatten(1), corners, runs, out.flatten(1))
     return out
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy import float32, ndarray
 from torch import Tensor
 
-from torchsal.kernels.cpu.patches import Cutter
+from torchsal.kernels.cpu.patches import _centered_patches, _layout
 from torchsal.kernels.cpu.runtime import inline, jit
 from torchsal.kernels.cpu.turns import in_turns
 from torchsal.kernels.cpu.vectors import WIDTH, load, load_first, scratch, spread, store
@@ -206,16 +206,17 @@ def leading_components(rows: Tensor, count: int) -> Tensor:
 
 
 def patch_components(planes: Tensor, size: int, count: int) -> Tensor:
-    cut = Cutter.of(*planes.shape[1:], size)
-    first, most = _start(cut.width), most_lanczos_steps(len(cut.corners), cut.width, count)
+    (corners, runs), width = _layout(*planes.shape[1:], size), planes.shape[1] * size * size
+    first, most = _start(width), most_lanczos_steps(len(corners), width, count)
 
     def project(start: int, stop: int, images: ndarray, out: ndarray) -> None:
-        patches = np.empty((stop - start, len(cut.corners), cut.width), float32)
-        cut(0, stop - start, images[start:stop], patches)
-        _lanczos(0, stop - start, patches, first, most, out[start:stop])
+        batch = stop - start
+        patches = np.empty((batch, len(corners), width), float32)
+        _centered_patches(0, batch, images[start:stop], corners, runs, patches.reshape(batch, -1))
+        _lanczos(0, batch, patches, first, most, out[start:stop])
 
-    out = planes.new_zeros(len(planes), count, len(cut.corners))
-    in_turns(project, len(planes), 1, planes, out)
+    out = planes.new_zeros(len(planes), count, len(corners))
+    in_turns(project, len(planes), 1, planes.flatten(1), out)
     return out.mT
 
 
