@@ -13,7 +13,7 @@ from torchsal.detectors.base import Common, Detector
 from torchsal.ops.color import rgb_to_ycbcr
 from torchsal.ops.dispatch import side_by_side
 from torchsal.ops.nearest import nearest_sum
-from torchsal.ops.patches import grid_positions, paint_scales
+from torchsal.ops.patches import paint_scales, patch_positions
 from torchsal.ops.pca import patch_features
 
 _LEAST_PATCHES_A_SIDE = 4
@@ -73,12 +73,10 @@ class MultiscalePCA(Detector):
 
     def _dissimilarities(self, planes: Tensor, size: int) -> Tensor:
         """(B, L): the mean dissimilarity of each patch to those most like it, at one scale."""
-        height, width = planes.shape[-2:]
-        rows, columns = height // size, width // size
-        features = patch_features(planes, size, self.num_components, whiten=self.whiten)
+        features = patch_features(planes, size, self.num_components, self.whiten)
+        positions = patch_positions(planes.detach(), size)
         # Eqs. 1 and 2. One more than K, since a patch is its own nearest neighbour, at 0.
-        positions = grid_positions(rows, columns, features) * (size / max(height, width))
-        count = min(self.num_neighbors + 1, rows * columns)
+        count = min(self.num_neighbors + 1, positions.shape[0])
         return nearest_sum(features, features, positions, positions, count, 1) / max(count - 1, 1)
 
 

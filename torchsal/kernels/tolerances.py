@@ -1,4 +1,4 @@
-"""Where the iterative kernels stop. The CPU and CUDA kernels share these."""
+"""Where the iterative methods stop. Their ops and the CPU and CUDA kernels share these."""
 
 # Lanczos: a Ritz pair has converged when its residual is this share of its eigenvalue ...
 RESIDUAL = 1e-4
@@ -6,6 +6,10 @@ RESIDUAL = 1e-4
 SMALLEST_ENERGY = 1e-6
 # A step this short beside the energy found so far has left the range of the matrix.
 BREAKDOWN = 1e-9
+
+# Energies under this share of the largest, or this much an entry, are float32 rounding.
+RELATIVE_FLOOR = 1e-8
+ENTRY_FLOOR = 1e-13
 
 # Conjugate gradients: they stop when the residual is this share of the source ...
 SOLVED = 3e-4

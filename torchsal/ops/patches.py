@@ -26,6 +26,13 @@ def centered_patches(planes: Tensor, size: int) -> Tensor:
     return patches - patches.mean(1, keepdim=True)
 
 
+@fused(cpu="patches:patch_positions")
+def patch_positions(planes: Tensor, size: int) -> Tensor:
+    """(L, 2): where each of the `centered_patches` lies, in shares of the longer side."""
+    height, width = planes.shape[2:]
+    return grid_positions(height // size, width // size, planes) * (size / max(height, width))
+
+
 @fused(cpu="patches:paint_scales")
 def paint_scales(
     values: Tensor, sizes: Sequence[int], size: Sequence[int], mode: Literal["bilinear", "nearest"]

@@ -5,14 +5,11 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from torchsal.kernels.tolerances import SOLVED, TIE, most_lanczos_steps
+from torchsal.kernels.tolerances import ENTRY_FLOOR, RELATIVE_FLOOR, SOLVED, TIE, most_lanczos_steps
 from torchsal.ops.dispatch import block_length, fused, is_exporting, may_hold, opaque
 from torchsal.ops.linalg import product
 from torchsal.ops.patches import centered_patches
 
-# Energies under this share of the largest, or this much an entry, are float32 rounding.
-_RELATIVE_FLOOR = 1e-8
-_ENTRY_FLOOR = 1e-13
 # A matrix's 4096th power, applied twice, tells apart eigenvalues that differ by a thousandth.
 _SQUARINGS = 12
 
@@ -20,7 +17,7 @@ _SQUARINGS = 12
 def _energies(components: Tensor, width: int) -> tuple[Tensor, Tensor]:
     """The (B, 1, count) eigenvalues, and which of them are more than rounding error."""
     energies = components.square().sum(1, keepdim=True)
-    floor = _RELATIVE_FLOOR * energies[..., :1] + _ENTRY_FLOOR * (components.shape[1] * width)
+    floor = RELATIVE_FLOOR * energies[..., :1] + ENTRY_FLOOR * (components.shape[1] * width)
     return energies, energies > floor
 
 
@@ -129,28 +126,18 @@ def leading_components(rows: Tensor, count: int) -> Tensor:
     return torch.cat(parts)
 
 
-@fused(cpu="pca:patch_components")
-def patch_components(planes: Tensor, size: int, count: int) -> Tensor:
-    """The leading components of `centered_patches`, which its kernel keeps in the cache."""
-    return leading_components(centered_patches(planes, size), count)
-
-
 def principal_features(rows: Tensor, count: int, *, whiten: bool) -> Tensor:
     """Up to `count` leading components of (B, L, D) rows whose entries are of order one.
 
     `whiten` scales each to unit norm. One that holds only rounding error becomes zeros.
     """
     length, width = rows.shape[1:]
-    return _features(leading_components(rows, min(count, length, width)), width, whiten)
-
-
-def patch_features(planes: Tensor, size: int, count: int, *, whiten: bool) -> Tensor:
-    """The `principal_features` of the centred patches of (B, C, H, W) planes."""
-    length = (planes.shape[2] // size) * (planes.shape[3] // size)
-    width = planes.shape[1] * size * size
-    return _features(patch_components(planes, size, min(count, length, width)), width, whiten)
-
-
-def _features(components: Tensor, width: int, whiten: bool) -> Tensor:
+    components = leading_components(rows, min(count, length, width))
     energies, real = _energies(components, width)
     return components * (torch.where(real, energies, torch.inf).rsqrt() if whiten else real)
+
+
+@fused(cpu="pca:patch_features")
+def patch_features(planes: Tensor, size: int, count: int, whiten: bool) -> Tensor:
+    """The `principal_features` of `centered_patches`, which its kernel keeps in the cache."""
+    return principal_features(centered_patches(planes, size), count, whiten=whiten)

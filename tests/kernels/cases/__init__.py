@@ -47,7 +47,7 @@ def check(name, device, kernels_of=None):
     borrowed = {device: BINDINGS[op].kernels[kind]} if kernels_of else {}
     with mock.patch.object(kernels, "load", load), mock.patch.dict(BINDINGS[op].kernels, borrowed):
         actual = _several(op(*arguments))
-    if op in (pca.leading_components, pca.patch_components):
+    if op in (pca.leading_components, pca.patch_features):
         actual = [
             x * torch.where((x.cpu() * expected[0]).sum(1, True) < 0, -1, 1).to(x) for x in actual
         ]

@@ -96,7 +96,9 @@ CASES = {
 }
 
 CPU_CASES = {
-    "patch-components": (pca.patch_components, lambda: (photographs(40, 70), 9, 3), 1e-3),
+    "patch-features": (pca.patch_features, lambda: (photographs(40, 70), 9, 3, True), 1e-3),
+    "patch-features-few": (pca.patch_features, lambda: (random(2, 3, 9, 20), 9, 4, False), 1e-3),
+    "patch-positions": (patches.patch_positions, lambda: (random(1, 1, 20, 31), 4), 1e-6),
     "patches-large": (patches.centered_patches, lambda: (random(1, 2, 70, 37), 35), 1e-5),
     "scales": (
         patches.paint_scales,

@@ -21,6 +21,7 @@ from torchsal.kernels.cpu.vectors import (
 from torchsal.kernels.tolerances import SUM_BOUNDS
 
 _QUERIES = 4  # whose weights serve every image, while an image's features serve those queries
+_RUN = 64  # queries that start afresh, so that no result depends on the threads
 _EXACT = 2e-7  # bounds so close leave only ties open
 
 
@@ -131,9 +132,11 @@ def _nearest_sum(
 ) -> None:
     queries, candidates = _padded(queries), _padded(candidates)
     weights, row = scratch(_QUERIES, places.shape[1]), scratch(1, places.shape[1])[0]
-    thresholds = np.zeros(len(queries), float32)  # The last row's is a good start for the next.
-    for first in range(start, stop, _QUERIES):
-        last = min(first + _QUERIES, stop)
+    thresholds = np.empty(len(queries), float32)  # The last row's is a good start for the next.
+    for first in range(start * _RUN, min(stop * _RUN, len(positions)), _QUERIES):
+        last = min(first + _QUERIES, len(positions))
+        if first % _RUN == 0:
+            thresholds[:] = np.inf
         for i in range(first, last):
             _weigh(positions[i, 0], positions[i, 1], places, weights[i - first])
         for image in range(len(queries)):
@@ -142,7 +145,7 @@ def _nearest_sum(
                     queries[image], i, candidates[image], weights[i - first], norm, row
                 )
                 out[image, i], low, high, share = _select(row, count, thresholds[image], SUM_BOUNDS)
-                thresholds[image] = low + share * (high - low)
+                thresholds[image] = low + share * (high - low) if share else low
 
 
 @jit
@@ -161,14 +164,14 @@ def _nearest_gradients(
 ) -> None:
     """Candidates that tie for the last places share them."""
     queries, candidates = _padded(queries[start:stop]), _padded(candidates[start:stop])
-    totals, thresholds = _padded(to_candidates[start:stop]), np.zeros(stop - start, float32)
+    totals, thresholds = _padded(to_candidates[start:stop]), np.full(stop - start, float32(np.inf))
     weights, row = scratch(1, places.shape[1])[0], scratch(1, places.shape[1])[0]
     for i in range(len(positions)):
         _weigh(positions[i, 0], positions[i, 1], places, weights)
         for image in range(stop - start):
             _dissimilarities(queries[image], i, candidates[image], weights, norm, row)
             _, low, high, share = _select(row, count, thresholds[image], _EXACT)
-            thresholds[image] = low + share * (high - low)
+            thresholds[image] = low + share * (high - low) if share else low
             for j in range(0, len(row), WIDTH):
                 values, weight = load(row, j), load(weights, j)
                 pull = where(values <= low, 1, share) * weight * grad[start + image, i]
@@ -197,7 +200,7 @@ def nearest_sum(
 ) -> Tensor:
     out = queries.new_empty(queries.shape[:2])
     tensors = queries.mT, candidates.mT, positions, places.T
-    parallel(_nearest_sum, len(positions), *tensors, *settings, out)
+    parallel(_nearest_sum, -(-len(positions) // _RUN), *tensors, *settings, out)
     return out
 
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
+import torch
 from numpy import float32, ndarray
 from torch import Tensor
 
@@ -126,6 +127,16 @@ def patches_backward(grad: Tensor, planes: Tensor, size: int) -> list[Tensor]:
     out = planes.new_empty(planes.shape)
     parallel(_patches_backward, len(planes), grad.flatten(1), size, out)
     return [out]
+
+
+@lru_cache(256)
+def _positions(height: int, width: int, size: int) -> ndarray:
+    cells = np.indices((height // size, width // size), float32).reshape(2, -1).T
+    return np.ascontiguousarray(cells * float32(size / max(height, width)))
+
+
+def patch_positions(planes: Tensor, size: int) -> Tensor:
+    return torch.from_numpy(_positions(*planes.shape[2:], size).copy())
 
 
 def paint_scales(values: Tensor, sizes: Sequence[int], size: Sequence[int], mode: str) -> Tensor:

@@ -7,11 +7,14 @@ from numpy import float32, ndarray
 from torch import Tensor
 
 from torchsal.kernels.cpu.patches import _centered_patches, _layout
+from torchsal.kernels.cpu.products import dot
 from torchsal.kernels.cpu.runtime import inline, jit
 from torchsal.kernels.cpu.turns import in_turns
 from torchsal.kernels.cpu.vectors import WIDTH, load, load_first, scratch, spread, store
 from torchsal.kernels.tolerances import (
     BREAKDOWN,
+    ENTRY_FLOOR,
+    RELATIVE_FLOOR,
     RESIDUAL,
     SMALLEST_ENERGY,
     SOLVED,
@@ -142,6 +145,19 @@ def _lanczos(
                     out[image, k, i] += float32(vectors[j, k]) * projections[j, i]
 
 
+@jit
+def _scale(batch: ndarray, width: int, whiten: bool) -> None:
+    """Turn (B, count, L) components into features."""
+    for components in batch:
+        floor = ENTRY_FLOOR * components.shape[1] * width
+        floor += RELATIVE_FLOOR * dot(components[0], components[0])
+        for values in components:
+            energy = dot(values, values)
+            gain = float32(0 if not energy > floor else 1 / np.sqrt(energy) if whiten else 1)
+            for i in range(len(values)):
+                values[i] *= gain
+
+
 @inline
 def _remove(axes: ndarray, vector: ndarray) -> None:
     for axis in range(len(axes)):
@@ -205,8 +221,9 @@ def leading_components(rows: Tensor, count: int) -> Tensor:
     return out.mT
 
 
-def patch_components(planes: Tensor, size: int, count: int) -> Tensor:
+def patch_features(planes: Tensor, size: int, count: int, whiten: bool) -> Tensor:
     (corners, runs), width = _layout(*planes.shape[1:], size), planes.shape[1] * size * size
+    count = min(count, len(corners), width)
     first, most = _start(width), most_lanczos_steps(len(corners), width, count)
 
     def project(start: int, stop: int, images: ndarray, out: ndarray) -> None:
@@ -214,6 +231,7 @@ def patch_components(planes: Tensor, size: int, count: int) -> Tensor:
         patches = np.empty((batch, len(corners), width), float32)
         _centered_patches(0, batch, images[start:stop], corners, runs, patches.reshape(batch, -1))
         _lanczos(0, batch, patches, first, most, out[start:stop])
+        _scale(out[start:stop], width, whiten)
 
     out = planes.new_zeros(len(planes), count, len(corners))
     in_turns(project, len(planes), 1, planes.flatten(1), out)

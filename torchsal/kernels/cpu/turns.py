@@ -10,16 +10,19 @@ from torch import Tensor
 from torchsal.kernels.cpu.runtime import array
 from torchsal.kernels.cpu.threads import free_threads, run_together
 
-_MOST_TURNS = 8  # of one thread
+_LEAST_TURNS, _MOST_TURNS = 3, 8  # of one thread
 
 
 def in_turns(kernel: Callable[..., None], count: int, unit: int, *arguments: Any) -> None:
     """`parallel`, in more slices than threads. They are whole units, while those are enough."""
     arrays = [array(value) if isinstance(value, Tensor) else value for value in arguments]
-    threads = free_threads()
-    if count // unit < threads:
-        unit, slices = 1, min(threads, count)
+    threads, units = free_threads(), count // unit
+    if threads == 1:
+        bounds = [0, count]
+    elif units >= _LEAST_TURNS * threads:
+        slices = min(units, _MOST_TURNS * threads)
+        bounds = [units * part // slices * unit for part in range(slices + 1)]
     else:
-        slices = min(count // unit, _MOST_TURNS * threads) if threads > 1 else 1
-    bounds = [count // unit * part // slices * unit for part in range(slices + 1)]
+        slices = units * min(unit, threads, -(-_LEAST_TURNS * threads // units))
+        bounds = [count * part // slices for part in range(slices + 1)]
     run_together([partial(kernel, start, stop, *arrays) for start, stop in pairwise(bounds)])
