@@ -16,7 +16,7 @@ from torchsal.ops.maps import centered_gaussian, to_floats
 from torchsal.ops.resample import fit, resize
 from torchsal.ops.windows import quantiles
 
-GAZE, CENTER, CENTER_SIGMA = 1.3, 1.3, 0.36  # weights beside the subject's 1; a share of the side
+GAZE, CENTER, CENTER_SIGMA = 1.0, 1.5, 0.36  # weights beside the subject's 1; a share of the side
 HEAD, UPRIGHT_HEAD = 0.25, 5.0  # the weight of any subject's top, and what an upright one adds
 REACH, UPRIGHT_REACH = 0.1, 1.4  # how far above its map a head may be, in heights and in widths
 SLENDER, STEEPNESS = 2.8, 6.0  # how slender a subject is that counts as half upright

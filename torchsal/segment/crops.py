@@ -18,7 +18,7 @@ from torchsal.segment.composition import Composition
 CENTRING, DOUBT, DOUBT_ABOVE = 4.0, 0.1, 0.5
 HEADROOM = 0.06  # of the window
 _STRAY = 0.005  # of a subject, at either end
-_BESIDE = 0.06  # of the side: gaze this near to a subject is on it
+_BESIDE = 0.03  # of the side: gaze this near to a subject is on it
 
 
 def window_settings(
