@@ -147,6 +147,7 @@ class DinoGazeSaliency(GazeSaliency):
     """
 
     capabilities = frozenset({"flat"})
+    attention_weight = 3.0
 
     def __init__(
         self, center_prior: bool = True, model: str = MODEL, **common: Unpack[Common]

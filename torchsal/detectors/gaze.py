@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple, Unpack
+from typing import ClassVar, NamedTuple, Unpack
 
 import torch
 from torch import Tensor, nn
@@ -38,9 +38,9 @@ LOOK_BANDWIDTH, FEATURE_BANDWIDTH = 0.25, 0.7  # shares of the points' spread
 RING = 0.042  # the sigma of the window in which edges close, as a share of the side
 EDGE_STEP = 5.0  # in lightness: an edge much stronger than this counts no more
 WEIGHTS = (1.0, 0.45, 0.55, -0.4, 0.5)  # of patch surprise, corners, closure, lines and rarity
-FEATURE_WEIGHTS = (1.3, 1.7)  # of the features' rarity and their attention
+FEATURE_WEIGHT = 1.3  # of the features' rarity
 BLUR, CENTER_SIGMA = 0.032, 0.23  # shares of the side
-GAIN, FEATURE_GAIN = 0.95, 1.2  # the rise in the log density of fixations for one deviation of cues
+GAIN, FEATURE_GAIN = 0.95, 1.15  # the rise in the log density of fixations for one deviation of cues
 
 _LEAST_VARIANCE = 1e-3  # of Lab values: above float32's rounding
 _LEAST_CORNER, _LEAST_LINE = 0.1, 1.0  # which keep the gradients of roots finite
@@ -81,6 +81,9 @@ class GazeSaliency(Detector):
 
     capabilities = Detector.capabilities | {"onnx"}
 
+    #: That of the features' attention among the cues.
+    attention_weight: ClassVar[float] = 1.0
+
     def __init__(
         self, center_prior: bool = True, features: nn.Module | None = None, **common: Unpack[Common]
     ) -> None:
@@ -109,7 +112,8 @@ class GazeSaliency(Detector):
         if self.features:
             features, attention = self.features(images)
             cues = _standardize(rarity(features, FEATURE_BANDWIDTH), attention.log())
-            total = total + resize(_weighted_sum(cues, FEATURE_WEIGHTS), whole)
+            weights = FEATURE_WEIGHT, self.attention_weight
+            total = total + resize(_weighted_sum(cues, weights), whole)
         blurred = separable_filter(total, _BLURS[side], _BLURS[side], "symmetric")
         density = ((FEATURE_GAIN if self.features else GAIN) * _standardize(blurred)).exp()
         if self.center_prior:
