@@ -4,7 +4,6 @@ import os
 from io import BytesIO, StringIO
 
 import numpy as np
-import pillow_heif
 import pytest
 import torch
 from PIL import ExifTags, Image, ImageCms
@@ -103,6 +102,8 @@ def test_a_truncated_pil_image_is_named(tmp_path):
 
 
 def heic(path, mode, pixels, **options):
+    import pillow_heif  # Here, since scripts/gpu-check collects tests on machines without it.
+
     size = pixels.shape[1::-1]
     pillow_heif.from_bytes(mode, size, pixels.tobytes()).save(path, **LOSSLESS, **options)
     return read_image(path, keep_alpha=True).permute(1, 2, 0).numpy().astype(float)

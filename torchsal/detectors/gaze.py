@@ -40,7 +40,7 @@ EDGE_STEP = 5.0  # in lightness: an edge much stronger than this counts no more
 WEIGHTS = (1.0, 0.45, 0.55, -0.4, 0.5)  # of patch surprise, corners, closure, lines and rarity
 FEATURE_WEIGHT = 1.3  # of the features' rarity
 BLUR, CENTER_SIGMA = 0.032, 0.23  # shares of the side
-GAIN, FEATURE_GAIN = 0.95, 1.15  # the rise in the log density of fixations for one deviation of cues
+GAIN, FEATURE_GAIN = 0.95, 1.15  # the rise in log density for one deviation of the cues
 
 _LEAST_VARIANCE = 1e-3  # of Lab values: above float32's rounding
 _LEAST_CORNER, _LEAST_LINE = 0.1, 1.0  # which keep the gradients of roots finite

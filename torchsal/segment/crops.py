@@ -74,7 +74,7 @@ def find_crop(
 
     Example:
         >>> image = torch.ones(3, 120, 240)
-        >>> image[1:, 30:90, 150:210] = 0
+        >>> image[1:, 30:90, 170:230] = 0
         >>> find_crop(image, aspect=1).tolist()
         [120, 0, 240, 120]
     """
