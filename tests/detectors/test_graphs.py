@@ -25,6 +25,20 @@ def test_gradient_descent_hides_a_region(name, device):
 
 
 @both
+@pytest.mark.parametrize("backend", ["auto", "torch"])
+def test_each_photograph_has_the_gradient_of_float64(name, backend, device):
+    images, weights = photographs(42, 56).to(device), random(4, 1, 42, 56).to(device) - 0.5
+
+    def gradients(images):
+        maps = torchsal.create(name, backend=backend)(images.requires_grad_())
+        losses = maps.square().sum(), (maps * weights).sum()
+        return torch.cat([torch.autograd.grad(x, images, retain_graph=True)[0] for x in losses])
+
+    actual, expected = (gradients(x).flatten(1) for x in (images.clone(), images.double()))
+    assert torch.cosine_similarity(actual.double(), expected).min() >= 0.999
+
+
+@both
 def test_autograd_keeps_no_pair_matrix(name):
     image, sizes = photograph("coffee", 300, 400).requires_grad_(), []
     with torch.autograd.graph.saved_tensors_hooks(

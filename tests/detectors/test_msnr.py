@@ -4,8 +4,10 @@ import torch
 
 import torchsal
 from tests import transcriptions
-from tests.pictures import photograph, photographs
+from tests.pictures import drawings, noisy, photograph, photographs, random
 from torchsal import functional
+from torchsal.kernels.export import density as stand_in
+from torchsal.ops import density
 
 
 def assert_matches(scores_of, image, expected, tolerance):
@@ -64,9 +66,20 @@ def test_samples_cover_the_image_evenly_and_follow_the_seed():
         assert np.abs(counts - 12).max() <= 3
 
 
-def test_msnr_runs_in_onnx_runtime(tmp_path):
-    runtime = pytest.importorskip("onnxruntime")
-    detector, images = torchsal.NonRedundancy().eval(), photographs(40, 48)[:2]
-    torch.onnx.export(detector, (torch.zeros_like(images),), tmp_path / "msnr.onnx", verbose=False)
-    [maps] = runtime.InferenceSession(tmp_path / "msnr.onnx").run(None, {"images": images.numpy()})
-    np.testing.assert_allclose(maps, detector(images), atol=5e-3)
+@pytest.mark.parametrize(("degrade", "tolerance"), [(torch.clone, 1e-2), (noisy, 2e-2)])
+def test_the_landmarks_of_an_onnx_graph_stand_for_all_samples(degrade, tolerance, monkeypatch):
+    monkeypatch.setattr(torch.onnx, "is_in_onnx_export", lambda: True)
+    lab = functional.rgb_to_lab(degrade(photographs(70, 130)[:2]))
+    band = next(functional.wavelet_bands(lab, functional.filter_bank("haar", 1)))
+    positions = functional.sample_positions(70, 130, 300, 0, "cpu")
+    expected = density.rarity(band.double(), positions, 3, 90.0)
+    errors = (stand_in.rarity(band, positions, 3, 90.0) - expected).abs()
+    assert (errors.amax((2, 3)) <= tolerance * expected.amax((2, 3))).all()
+    assert stand_in.rarity(band, positions, 3, 20.0) is NotImplemented
+
+
+@pytest.mark.parametrize("sigma", [0.05, 0.5, 5.0])
+def test_plain_float32_is_right_however_narrow_the_gaussian(sigma):
+    image = drawings(20, 30)["tiles"] + random(3, 20, 30).round() / 255
+    detector = torchsal.NonRedundancy(sigma=sigma, levels=1, backend="torch")
+    torch.testing.assert_close(detector(image), detector(image.double()).float(), rtol=0, atol=5e-3)

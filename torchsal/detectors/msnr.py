@@ -14,7 +14,7 @@ from torchsal.detectors.base import Common, Detector
 from torchsal.ops.bands import excess_sum
 from torchsal.ops.color import rgb_to_lab
 from torchsal.ops.density import rarity, sample_positions
-from torchsal.ops.dispatch import block_length, is_exporting
+from torchsal.ops.dispatch import block_length, is_exporting, is_tracing
 from torchsal.ops.resample import resize
 from torchsal.ops.wavelets import MOST_LEVELS, Bands, filter_bank, wavelet_bands
 
@@ -22,6 +22,8 @@ from torchsal.ops.wavelets import MOST_LEVELS, Bands, filter_bank, wavelet_bands
 _LEAST_RANGE = 0.01
 # Narrower than the rounding of Lab values, and near where the exponents overflow.
 _LEAST_SIGMA = 1e-6
+
+_kept_positions = functools.lru_cache(64)(sample_positions)
 
 
 class NonRedundancy(Detector):
@@ -112,4 +114,7 @@ class NonRedundancy(Detector):
 
     def _positions(self, band: Tensor) -> Tensor:
         height, width = band.shape[-2:]
-        return sample_positions(height, width, self.num_samples, self.seed, band.device)
+        arguments = height, width, self.num_samples, self.seed, band.device
+        if is_tracing() or type(band) is not Tensor or not band.is_cpu:
+            return sample_positions(*arguments)
+        return _kept_positions(*arguments).clone()  # The first may be an inference tensor.

@@ -33,7 +33,7 @@ def _tally(row: ndarray, threshold: float32) -> tuple[float32, float32]:
         values = load(row, j)
         is_under = values <= threshold
         count, total = where(is_under, count + 1, count), where(is_under, total + values, total)
-    return sum(count), sum(total)
+    return float32(sum(count)), float32(sum(total))
 
 
 @inline

@@ -30,7 +30,7 @@ def _dot(a: ndarray, b: ndarray) -> float32:
     total = spread(0)
     for i in range(0, len(a), WIDTH):
         total += load(a, i) * load(b, i)
-    return sum(total)
+    return float32(sum(total))
 
 
 @inline
@@ -70,7 +70,7 @@ def _multiply(rows: ndarray, q: ndarray, upwards: bool, projections: ndarray, w:
             total += pf * load_first(rows, (f, i), left)
             total += pg * load_first(rows, (g, i), left)
             store(w, i, total + ph * load_first(rows, (h, i), left))
-        pe, pf, pg, ph = sum(ta), sum(tb), sum(tc), sum(td)
+        pe, pf, pg, ph = float32(sum(ta)), float32(sum(tb)), float32(sum(tc)), float32(sum(td))
         projections[d], projections[c], projections[b], projections[a] = ph, pg, pf, pe
         pf, pg, ph = pf * float32(b > a), pg * float32(c > b), ph * float32(d > c)
         e, f, g, h = a, b, c, d

@@ -17,12 +17,12 @@ def in_turns(kernel: Callable[..., None], count: int, unit: int, *arguments: Any
     """`parallel`, in more slices than threads. They are whole units, while those are enough."""
     arrays = [array(value) if isinstance(value, Tensor) else value for value in arguments]
     threads, units = free_threads(), count // unit
-    if threads == 1:
-        bounds = [0, count]
-    elif units >= _LEAST_TURNS * threads:
-        slices = min(units, _MOST_TURNS * threads)
-        bounds = [units * part // slices * unit for part in range(slices + 1)]
+    parts = min(unit, threads, -(-_LEAST_TURNS * threads // units))  # of one unit
+    if parts > 1:
+        bounds = [count * part // (units * parts) for part in range(units * parts + 1)]
     else:
-        slices = units * min(unit, threads, -(-_LEAST_TURNS * threads // units))
-        bounds = [count * part // slices for part in range(slices + 1)]
-    run_together([partial(kernel, start, stop, *arrays) for start, stop in pairwise(bounds)])
+        slices = min(units, _MOST_TURNS * threads) if threads > 1 else 1
+        bounds = [units * part // slices * unit for part in range(slices + 1)]
+    jobs = [partial(kernel, start, stop, *arrays) for start, stop in pairwise(bounds)]
+    # Threads take from both ends, and the first unit is often the hardest: an image's lightness.
+    run_together(jobs[::2] + jobs[1::2][::-1] if parts > 1 else jobs)

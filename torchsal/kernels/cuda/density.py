@@ -312,7 +312,7 @@ def _fold(
             for tap in tl.static_range(WINDOW * WINDOW):
                 row, column = y - (tap // WINDOW - WINDOW // 2), x - (tap % WINDOW - WINDOW // 2)
                 inside = real & (row >= 0) & (row < height) & (column >= 0) & (column < width)
-                own = windows + tap * pixels.to(tl.int64)
+                own = windows + tap * tl.cast(pixels, tl.int64)
                 total += tl.load(own + (row * width + column), inside, 0.0)
     tl.store(out + plane * pixels + at, total, at < pixels)
 
