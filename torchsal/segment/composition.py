@@ -16,12 +16,12 @@ from torchsal.ops.maps import centered_gaussian, to_floats
 from torchsal.ops.resample import fit, resize
 from torchsal.ops.windows import quantiles
 
-GAZE, CENTER, CENTER_SIGMA = 1.0, 1.5, 0.36  # weights beside the subject's 1; a share of the side
-HEAD, UPRIGHT_HEAD = 0.25, 5.0  # the weight of any subject's top, and what an upright one adds
-REACH, UPRIGHT_REACH = 0.1, 1.4  # how far above its map a head may be, in heights and in widths
-SLENDER, STEEPNESS = 2.8, 6.0  # how slender a subject is that counts as half upright
+GAZE, CENTER, CENTER_SIGMA = 1.0, 2.2, 0.34  # weights beside the subject's 1; a share of the side
+HEAD, UPRIGHT_HEAD = 0.25, 7.0  # the weight of any subject's top, and what an upright one adds
+REACH, UPRIGHT_REACH = 0.1, 1.6  # how far above its map a head may be, in heights and in widths
+SLENDER, STEEPNESS = 3.4, 6.0  # how slender a subject is that counts as half upright
 HEAD_DEPTH, HEAD_WIDTH = 0.1, 0.45  # sigmas, in the subject's height and width
-CLAIM = 0.2  # a place that is this likely to be the head counts as subject
+CLAIM = 0.25  # a place that is this likely to be the head counts as subject
 CLEAR = 6.5  # in Lab units: a row with no greater step across it is clear ground
 
 _WORKING_SIDE, _SIDE = 256, 64

@@ -15,8 +15,9 @@ from torchsal.segment.composition import Composition
 
 #: A subject that has the gaze to itself is centred. One that has no more than the rest of the image
 #: may be a mistake: it may lose `DOUBT` of the side, or `DOUBT_ABOVE` if it cannot fit anyway.
-CENTRING, DOUBT, DOUBT_ABOVE = 4.0, 0.1, 0.5
-HEADROOM = 0.06  # of the window
+CENTRING, DOUBT, DOUBT_ABOVE = 4.0, 0.3, 0.5
+HEADROOM = 0.05  # of the window
+_AT_EDGE = 0.013  # of the side
 _STRAY = 0.005  # of a subject, at either end
 _BESIDE = 0.03  # of the side: gaze this near to a subject is on it
 
@@ -129,5 +130,7 @@ def _around_subject(start: Tensor, length: float, profiles: Tensor, dim: int) ->
     spare = length - (last - first)
     margin = spare / 2 * (1 - doubt) ** CENTRING - DOUBT * doubt.square()
     whole = start.clamp(last + margin - length, first - margin)
-    part = start if dim else start.minimum(first - HEADROOM * length + DOUBT_ABOVE * doubt**4)
+    # One that runs out of the picture has no top to keep.
+    top = (first - HEADROOM * length + DOUBT_ABOVE * doubt**4).where(first > _AT_EDGE, 1)
+    part = start if dim else start.minimum(top)
     return torch.where(spare >= 0, whole, part)
