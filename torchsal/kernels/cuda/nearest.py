@@ -133,9 +133,10 @@ def _pull(
         tl.store(out + tl.program_id(0).to(tl.int64) * width + k, tl.sum(pulls * slopes))
 
 
-def _block(length: int) -> dict[str, int]:
+def _block(length: int, share: int) -> dict[str, int]:
+    """A row, and the warps that leave a `share` of it to each thread."""
     block = max(256, triton.next_power_of_2(length))
-    return {"BLOCK": block, "num_warps": max(1, block // 2048)}
+    return {"BLOCK": block, "num_warps": min(max(1, block // (32 * share)), 16)}
 
 
 def nearest_sum(
@@ -146,7 +147,9 @@ def nearest_sum(
         return NotImplemented
     inputs = (x.mT.contiguous() for x in (queries, candidates, positions, places))
     out = queries.new_empty(batch, rows)
-    _nearest_sum[(batch * rows,)](*inputs, out, rows, length, width, count, norm, **_block(length))
+    _nearest_sum[(batch * rows,)](
+        *inputs, out, rows, length, width, count, norm, **_block(length, 64)
+    )
     return out
 
 
@@ -158,7 +161,7 @@ def nearest_gradients(grad: Tensor, *arguments: Any) -> tuple[Tensor, Tensor]:
     queries, candidates, positions, places = (x.mT.contiguous() for x in tensors)
     to_queries, to_candidates = (grad.new_empty(batch, n, width) for n in (rows, length))
     choices = grad.new_empty(batch, rows, dtype=torch.int32), grad.new_empty(batch, rows)
-    shared, block = (grad.contiguous(), *choices), _block(max(rows, length))
+    shared, block = (grad.contiguous(), *choices), _block(max(rows, length), 16)
     forth = queries, candidates, positions, places, to_queries, rows, length
     _pull[(batch * rows,)](*shared, *forth, width, count, 0, norm, **block)
     back = candidates, queries, places, positions, to_candidates, length, rows
