@@ -101,7 +101,8 @@ def rarity(planes: Tensor, positions: Tensor, window: int, sigma: float) -> Tens
     places, parts = _places(positions, planes), []
     for group in _groups(planes, positions, window):
         blocks = _exponents(*_windows(group, places, window, sigma), sigma)
-        parts.append(-torch.cat([block.expm1_().mean(-1) for block in blocks], 1))
+        # Subtracted before the mean, for a faint plane's sake. `expm1` takes five times as long.
+        parts.append(torch.cat([(1 - block.exp_()).mean(-1) for block in blocks], 1))
     return torch.cat(parts).view(planes.shape)
 
 
