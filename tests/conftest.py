@@ -56,3 +56,9 @@ def tiny_dino(monkeypatch):
 def backend(request):
     with use_backend(request.param):
         yield request.param
+
+
+def pytest_collection_modifyitems(items):
+    """One worker starts on tests that need no cached Numba kernel, while the other compiles them."""
+    first = ("test_triton", "test_kernels_stay_in_bounds", "test_identity")
+    items.sort(key=lambda item: not any(name in item.nodeid for name in first))

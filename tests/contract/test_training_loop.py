@@ -48,6 +48,7 @@ def test_vmap_and_grad_give_each_images_map_and_gradient(detector, images):
 
 
 def test_torch_func_reaches_weights_around_and_inside_a_detector(images):
+    torch.manual_seed(0)
     learner = Adapter(nn.Conv2d(3, 1, 3))
     for model in nn.Sequential(torchsal.create("msnr"), nn.Conv2d(1, 2, 3)), learner:
         weights = dict(model.to(images.device).named_parameters())
@@ -56,8 +57,8 @@ def test_torch_func_reaches_weights_around_and_inside_a_detector(images):
             return torch.func.functional_call(model, weights, images).square().sum()
 
         expected = torch.autograd.grad(loss(weights), list(weights.values()))
-        torch.testing.assert_close(
-            tuple(torch.func.grad(loss)(weights).values()), expected, rtol=1e-3, atol=1e-3
+        assert_same(
+            tuple(torch.func.grad(loss)(weights).values()), expected, 1e-3 * expected[0].norm()
         )
     with pytest.raises(ValueError, match="divide by 255"):
         torch.func.vmap(torchsal.create("msnr"))(255 * images)

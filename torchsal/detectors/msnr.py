@@ -92,14 +92,16 @@ class NonRedundancy(Detector):
         shares = [weight / sum(self.channel_weights) / count for weight in self.channel_weights]
         weights = torch.cat([images.new_full((1,), share) for share in shares])
         # Eq. 5.
-        terms = (excess_sum(scores, weights, _LEAST_RANGE) for scores in self.band_scores(images))
+        terms = (excess_sum(scores, weights, _LEAST_RANGE) for scores in self._in_groups(images))
         return functools.reduce(Tensor.add_, terms)
 
     def band_scores(self, images: Tensor) -> Iterator[Tensor]:
-        """Eqs. 1 to 4: S(i|q) of L, a and b in each sub-band, for (B, 3, H, W) RGB in [0, 1].
+        """Eqs. 1 to 4: S(i|q) of L, a and b in each sub-band, for (B, 3, H, W) RGB in [0, 1]."""
+        for scores in self._in_groups(images):
+            yield from scores.split(3, 1)
 
-        Several bands may come at once, as further channels.
-        """
+    def _in_groups(self, images: Tensor) -> Iterator[Tensor]:
+        """`band_scores`, of which several may come at once, as further channels."""
         positions = self._positions(images)
         # Together, small bands save launches, and a graph has the steps of `rarity` only once.
         size = images.shape[1:].numel() if is_exporting() else images.numel()

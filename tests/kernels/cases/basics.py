@@ -56,15 +56,13 @@ CASES = {
         for border in ("reflect", "symmetric", "replicate", "zeros")
         for size in ((11, 17), (1, 2))
     },
-    **{
-        f"{mode}-{height}x{width}": (
-            resample.resample,
-            lambda a=((height, width), mode, None): (random(1, 2, 13, 17), *a),
-            1e-5,
-        )
-        for mode in ("bilinear", "bicubic")
-        for height, width in ((1, 1), (5, 7), (20, 4), (13, 30))
-    },
+    "bilinear": (
+        resample.resample,
+        lambda: (random(1, 2, 13, 17), (5, 30), "bilinear", None),
+        1e-5,
+    ),
+    "bicubic": (resample.resample, lambda: (random(1, 1, 6, 9), (11, 6), "bicubic", None), 1e-5),
+    "steep": (resample.resample, lambda: (random(1, 1, 7, 5), (1, 1), "bilinear", None), 1e-5),
     "shrink-uint8": (
         resample.resample,
         lambda: ((255 * random(1, 1, 41, 67)).byte(), (9, 15), "bilinear", None),
@@ -79,6 +77,15 @@ CASES = {
 }
 
 CPU_CASES = {
+    **{
+        f"{mode}-{height}x{width}": (
+            resample.resample,
+            lambda a=((height, width), mode, None): (random(2, 3, 23, 37), *a),
+            1e-5,
+        )
+        for mode in ("bilinear", "bicubic")
+        for height, width in ((1, 1), (10, 13), (50, 9), (23, 80), (47, 111))
+    },
     "contrast": (contrast.contrast, _contrasted, 1e-6),
     "contrast-gradient": (
         contrast.contrast_gradient,

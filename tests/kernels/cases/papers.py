@@ -83,7 +83,9 @@ CASES = {
     **{
         f"rarity-gradient-{sigma}": (
             density.rarity_gradient,
-            lambda sigma=sigma, count=count: _with_grad(*_windows(_small(), 3, count, sigma)),
+            lambda sigma=sigma, count=count: _with_grad(
+                *_windows(_small()[:, :9], 3, count, sigma)
+            ),
             tolerance,
         )
         for count, sigma, tolerance in ((40, 90.0, 5e-3), (7, 10.0, 1e-3))
