@@ -59,6 +59,6 @@ def backend(request):
 
 
 def pytest_collection_modifyitems(items):
-    """One worker starts on tests that need no cached Numba kernel, while the other compiles them."""
+    """One worker starts on tests that need no Numba cache, while the other fills it."""
     first = ("test_triton", "test_kernels_stay_in_bounds", "test_identity")
     items.sort(key=lambda item: not any(name in item.nodeid for name in first))

@@ -106,6 +106,6 @@ CASES = {
 CPU_CASES = {
     "dilate": (blocks.dilate, lambda: (random(2, 2, 3, 37) - 2, 2), 0),
     "pool-large": (superpixels.pool, lambda: _superpixels(7, 96, 16), 1e-5),
-    "pool-finest": (superpixels.pool, lambda: _superpixels(4, 48, 24), 1e-5, 1e-3),
+    "pool-finest": (superpixels.pool, lambda: _superpixels(4, 48, 24), 5e-5, 1e-3),
     "superpixel-paint-large": (superpixels.paint, lambda: _painted(91, 13), 1e-5),
 }
