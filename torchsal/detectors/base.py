@@ -20,8 +20,8 @@ from torchsal.detectors.inputs import (
 from torchsal.detectors.transformed import image_by_image
 from torchsal.ops.backend import Backend, use_backend
 from torchsal.ops.dispatch import is_tracing, is_transformed, needs_gradient
-from torchsal.ops.maps import stretch, to_unit_range
-from torchsal.ops.resample import fit, resize
+from torchsal.ops.maps import to_unit_range
+from torchsal.ops.resample import fit, resize, resize_and_stretch
 from torchsal.ops.startup import load_linalg
 
 
@@ -180,11 +180,8 @@ class Detector(nn.Module):
     def _finish(self, scores: Tensor, working: Tensor, images: Tensor) -> Tensor:
         if "flat" in self.capabilities:
             scores = without_featureless(scores, images)
-        maps = self._enlarge(scores, working, images)
-        if self.normalize:  # In place if it may be: allocating a large map costs more than this.
-            maps = stretch(maps, reuse=maps is not scores and not maps.requires_grad)
-        return maps.contiguous()
+        return self._enlarge(scores, working, images).contiguous()
 
     def _enlarge(self, scores: Tensor, working: Tensor, images: Tensor) -> Tensor:
-        """The scores of the `working` copies at the size of the images themselves."""
-        return resize(scores, images.shape[-2:])
+        """The maps of the images themselves, from the scores of their `working` copies."""
+        return (resize_and_stretch if self.normalize else resize)(scores, images.shape[-2:])

@@ -15,6 +15,7 @@ from torchsal.ops.color import rgb_to_lab
 from torchsal.ops.edges import Tone, apply_to_colors, fit_to_colors
 from torchsal.ops.filters import Filter, separable_filter
 from torchsal.ops.frames import put_back, reframe
+from torchsal.ops.maps import stretch
 from torchsal.ops.resample import resize
 from torchsal.ops.superpixels import paint, pool, seeds
 
@@ -107,7 +108,8 @@ class ObjectSaliency(Detector):
     def _enlarge(self, scores: Tensor, working: Tensor, images: Tensor) -> Tensor:
         guide = resize(working, scores.shape[-2:])
         fit = fit_to_colors(scores, guide, EDGE_WINDOW, EDGE_STEP)
-        return apply_to_colors(fit, images, TONE)
+        maps = apply_to_colors(fit, images, TONE)
+        return stretch(maps, reuse=not maps.requires_grad) if self.normalize else maps
 
 
 def _peak(images: Tensor) -> Tensor:

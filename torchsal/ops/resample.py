@@ -10,6 +10,7 @@ from torch.nn import functional as F
 from torchsal.kernels.filter import Interpolation, resampling_axes
 from torchsal.ops.backward import Backward
 from torchsal.ops.dispatch import fused
+from torchsal.ops.maps import stretch
 
 _STEEPEST = 32
 
@@ -32,6 +33,14 @@ def resize(planes: Tensor, size: Sequence[int], mode: Interpolation = "bilinear"
     if planes.shape[-2] == size[0] and planes.shape[-1] == size[1]:
         return planes
     return resample(planes, size, mode, None)
+
+
+@fused(cpu="resample:resize_and_stretch")
+def resize_and_stretch(maps: Tensor, size: Sequence[int]) -> Tensor:
+    """Each plane at `size`, and then stretched to [0, 1]."""
+    resized = resize(maps, size)
+    # In place if it may be: allocating a large map costs more than this.
+    return stretch(resized, reuse=resized is not maps and not resized.requires_grad)
 
 
 def paint_patches(

@@ -77,6 +77,8 @@ CASES = {
 }
 
 CPU_CASES = {
+    "enlarge": (resample.resize_and_stretch, lambda: (random(2, 1, 7, 9) - 3, (45, 70)), 2e-6),
+    "enlarge-a-little": (resample.resize_and_stretch, lambda: (random(1, 2, 2, 33), (3, 33)), 1e-6),
     **{
         f"{mode}-{height}x{width}": (
             resample.resample,

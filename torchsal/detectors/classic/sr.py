@@ -64,7 +64,7 @@ class SpectralResidual(Detector):
 
     def _residual(self, grey: Tensor) -> Tensor:
         spectrum = torch.fft.fft2(grey)
-        log_power = (_power(spectrum) + _LEAST_AMPLITUDE**2).log()
+        log_power = _power(spectrum).add_(_LEAST_AMPLITUDE**2).log()
         trend = separable_filter(log_power, _MEAN, _MEAN, "replicate")
         # Dividing by the trend leaves exp(residual) with the original phase.
         return _power(torch.fft.ifft2(spectrum * (-0.5 * trend).exp()))

@@ -1,5 +1,6 @@
 """Resampling in two passes over a strip of rows, which stays in the cache."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -9,6 +10,7 @@ from torch import Tensor
 
 from torchsal.kernels.cpu.rows import mix_rows
 from torchsal.kernels.cpu.runtime import array, inline, jit, parallel
+from torchsal.kernels.cpu.vectors import WIDTH, Lanes, load, spread, store
 from torchsal.kernels.filter import Axis, resampling_axes
 from torchsal.kernels.memory import new_floats
 
@@ -65,6 +67,34 @@ def _resample_strips(
         start += bottom - top
 
 
+@inline
+def _blend(wide: ndarray, plane: int, row: int, share: float32, x: int) -> Lanes:
+    upper = load(wide, (plane, row, x))
+    return upper + share * (load(wide, (plane, row + 1, x)) - upper)
+
+
+@jit
+def _enlarge(start: int, stop: int, wide: ndarray, down: Taps, out: ndarray) -> None:
+    """Between two old rows, only the first and the last new one can hold an extreme."""
+    (rows, weights), (height, width) = down, out.shape[1:]
+    for plane in range(start // height, -(-stop // height)):
+        lows, highs = spread(np.inf), spread(-np.inf)
+        for y in range(height):
+            if 0 < y < height - 1 and rows[y - 1] == rows[y + 1]:
+                continue
+            for x in range(0, width, WIDTH):
+                values = _blend(wide, plane, rows[y], weights[y, 1], min(x, width - WIDTH))
+                lows, highs = min(lows, values), max(highs, values)
+        low, high = min(lows), max(highs)
+        # Just too great, so that the highest pixel is rounded to no less than 1.
+        gain = float32(min((1 + 2e-7) / (high - low), 1e38) if high > low else 0)
+        for y in range(max(start - plane * height, 0), min(stop - plane * height, height)):
+            for first in range(0, width, WIDTH):
+                x = min(first, width - WIDTH)
+                values = (_blend(wide, plane, rows[y], weights[y, 1], x) - low) * gain
+                store(out, (plane, y, x), min(1, max(0, values)))
+
+
 @lru_cache(1024)
 def _taps(axis: Axis) -> Taps:
     index, weights = axis.taps(new_floats(0))
@@ -96,3 +126,14 @@ def resample(planes: Tensor, *settings: Any) -> Tensor:
 
 def resample_backward(grad: Tensor, planes: Tensor, *settings: Any) -> list[Tensor]:
     return [_resample(grad, *map(_transposed_taps, resampling_axes(planes, *settings)))]
+
+
+def resize_and_stretch(maps: Tensor, size: Sequence[int]) -> Tensor:
+    (height, width), rows = size, maps.shape[2]
+    if not (1 < rows < height and maps.shape[3] <= width and width >= WIDTH):
+        return NotImplemented
+    wide, out = resample(maps, (rows, width), "bilinear", None), new_floats(*maps.shape[:2], *size)
+    down = _taps(Axis(rows, height, rows / height, "bilinear"))
+    planes = maps.shape[:2].numel()
+    parallel(_enlarge, planes * height, wide.flatten(0, 1), down, out.flatten(0, 1))
+    return out
