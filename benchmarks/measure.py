@@ -22,6 +22,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 import torchsal
+from torchsal.kernels import memory
 
 Call = Callable[[], object]
 
@@ -147,6 +148,7 @@ def peak_megabytes(call: Call, device: torch.device) -> float:
         return (torch.cuda.max_memory_allocated(device) - before) / 1e6
     if platform.libc_ver()[0] != "glibc":
         return float("nan")
+    memory._spare.clear()
     ctypes.CDLL(None).malloc_trim(0)  # or the call would reuse freed memory unseen
     Path("/proc/self/clear_refs").write_text("5")
     before = _high_water_megabytes()

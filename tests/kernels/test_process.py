@@ -9,6 +9,7 @@ import torch
 
 import torchsal
 from tests.pictures import photographs
+from torchsal.kernels import memory
 from torchsal.kernels.cpu import process, threads
 
 
@@ -70,3 +71,16 @@ def test_the_heap_is_steered_unless_switched_off(monkeypatch, switch, blocks):
     with mock.patch("numpy.empty") as allocate:
         process.keep_freed_memory()
     assert allocate.call_count == blocks
+
+
+@pytest.mark.parametrize("switch", ["1", "0"])
+def test_a_large_block_is_reused_only_once_nothing_sees_it(monkeypatch, switch):
+    monkeypatch.setenv("TORCHSAL_KEEP_HEAP", switch)
+    memory._spare.clear()
+    corner = memory.new_floats(2048, 2048).fill_(1)[:2, :2].numpy()
+    other = memory.new_floats(2048, 2048).fill_(2)
+    assert (corner == 1).all() and not memory._spare
+    address = other.data_ptr()
+    del other
+    assert len(memory._spare) == int(switch)
+    assert switch == "0" or memory.new_floats(2048, 2048).data_ptr() == address

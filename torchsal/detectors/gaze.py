@@ -67,8 +67,9 @@ class GazeSaliency(Detector):
 
     Args:
         center_prior: Favour the middle of the image, as viewers do.
-        features: A module from (B, 3, H, W) RGB in [0, 1] to a (B, C, h, w) grid, or to a pair of
-            that and (B, 1, h, w) attention. The detector keeps a frozen copy.
+        features: A module from (B, 3, H, W) RGB in [0, 1] to a (B, C, h, w) grid, to a pair of
+            that and (B, 1, h, w) attention, or to a list of grids, such as a timm `features_only`
+            model. The detector keeps a frozen copy.
 
     Raises:
         TypeError: `features` is not a module.

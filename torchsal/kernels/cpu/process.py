@@ -9,6 +9,8 @@ from functools import cache
 import numpy as np
 import torch
 
+from torchsal.kernels.memory import may_keep_memory
+
 Work = Callable[[], None]
 
 _CALLBACK = ctypes.CFUNCTYPE(None, ctypes.py_object)
@@ -22,7 +24,7 @@ def keep_freed_memory() -> None:
     32 MiB. Without one such block, each chunk's temporaries are paged in anew, at twice the
     kernels' cost. Other allocators are unaffected.
     """
-    if os.environ.get("TORCHSAL_KEEP_HEAP") != "0":
+    if may_keep_memory():
         np.empty(31 * 2**20, np.uint8)
 
 
