@@ -3,12 +3,11 @@
 import pytest
 import torch
 from torch._subclasses import FakeTensorMode
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
 
 import torchsal
 from tests.contract.test_tensors import assert_same
 from tests.contract.test_training_loop import gradient
+from tests.devices import NoFloat64
 from tests.pictures import photographs
 
 
@@ -66,22 +65,10 @@ def test_runs_in_onnxruntime_at_any_batch(detector):
         assert errors.mean((2, 3)).max() <= 0.002 and errors.max() <= 0.02
 
 
-class NoFloat64(TorchDispatchMode):
-    """As Apple's MPS."""
-
-    def __torch_dispatch__(self, op, types, arguments=(), keywords=None):
-        result = op(*arguments, **keywords or {})
-        if any(torch.is_tensor(x) and x.dtype == torch.float64 for x in tree_leaves(result)):
-            raise TypeError(f"{op} needs float64")
-        return result
-
-
 @pytest.mark.parametrize(("backend", "precision"), [("auto", "highest"), ("torch", "medium")])
-def test_needs_no_float64(name, images, backend, precision, monkeypatch):
+def test_needs_no_float64(name, images, backend, precision):
     detector = torchsal.create(name, backend=backend, max_size=40)
     expected = detector(images.double())
-    # These two keep float64 where there is any.
-    monkeypatch.setattr(torch.Tensor, "is_mps", name in ("itti", "wt"), raising=False)
     torch.set_float32_matmul_precision(precision)
     try:
         with NoFloat64():
@@ -93,5 +80,5 @@ def test_needs_no_float64(name, images, backend, precision, monkeypatch):
                 gradient(detector, images)
     finally:
         torch.set_float32_matmul_precision("highest")
-    if name not in ("itti", "wt"):
+    if name not in ("itti", "wt"):  # These two keep float64 where there is any, and need it.
         assert_same(maps, expected, 0.02)

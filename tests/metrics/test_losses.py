@@ -1,8 +1,7 @@
 import pytest
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
 
+from tests.devices import NoFloat64
 from tests.pictures import random
 from torchsal import metrics
 from torchsal.ops.maps import centered_gaussian
@@ -78,18 +77,10 @@ def test_an_image_without_fixations_gets_no_gradient():
     assert alone.any() and torch.equal(both, alone) and not neither.any()
 
 
-class WithoutFloat64(TorchDispatchMode):
-    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
-        result = function(*args, **kwargs or {})
-        if any(getattr(x, "dtype", None) == torch.float64 for x in tree_leaves(result)):
-            raise TypeError("this device has no float64")
-        return result
-
-
 @each_loss
 def test_a_device_without_float64(name):
     maps = (random(*DENSITY.shape) - 0.1).relu()
-    with WithoutFloat64():
+    with NoFloat64():
         value, slope = loss(name, maps), gradient(name, maps)
     torch.testing.assert_close(value, loss(name, maps).float())
     torch.testing.assert_close(slope, gradient(name, maps))

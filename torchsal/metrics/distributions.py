@@ -10,8 +10,9 @@ from functools import reduce
 import torch
 from torch import Tensor
 
-from torchsal.metrics.inputs import EPS, widened
+from torchsal.metrics.inputs import EPS
 from torchsal.ops.dispatch import block_length
+from torchsal.ops.maps import widened
 
 Scaling = Callable[[Tensor], Tensor]
 

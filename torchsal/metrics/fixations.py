@@ -23,10 +23,9 @@ from torchsal.metrics.inputs import (
     at_least,
     check_pair,
     in_chunks,
-    widened,
 )
 from torchsal.metrics.scores import Scores, Statistics
-from torchsal.ops.maps import histograms, stretch, to_bytes
+from torchsal.ops.maps import histograms, stretch, to_bytes, widened
 
 BORJI_SPLITS = 100
 BORJI_STEPS = 10

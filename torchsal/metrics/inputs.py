@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from torchsal.ops.dispatch import block_length
-from torchsal.ops.maps import extremes, to_bytes
+from torchsal.ops.maps import extremes, to_bytes, widened
 
 LEVELS = 256
 EPS = 2.0**-52  # MATLAB's eps, which the published definitions use
@@ -54,15 +54,6 @@ def as_planes(tensor: Tensor) -> Tensor:
 def as_rows(maps: Tensor) -> Tensor:
     """`(..., 1, H, W)` as `widened` `(B, H * W)`."""
     return widened(as_planes(maps).flatten(1))
-
-
-def widened(values: Tensor) -> Tensor:
-    """As float64; or as float32 on a device that has none, such as Apple's."""
-    try:
-        values.new_empty(0, dtype=torch.float64)
-    except (TypeError, RuntimeError):
-        return values.float()
-    return values.double()
 
 
 def in_chunks(*tensors: Tensor) -> Iterator[tuple[Tensor, ...]]:

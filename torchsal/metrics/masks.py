@@ -2,10 +2,11 @@
 
 from torch import Tensor
 
-from torchsal.metrics.inputs import as_planes, check_pair, widened
+from torchsal.metrics.inputs import as_planes, check_pair
 from torchsal.metrics.labels import Survey
 from torchsal.metrics.objects import f_measure
 from torchsal.metrics.scores import MaskScores, Statistics
+from torchsal.ops.maps import widened
 
 
 def mask_statistics(predicted: Tensor, masks: Tensor) -> Statistics:

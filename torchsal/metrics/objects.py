@@ -18,12 +18,11 @@ from torchsal.metrics.inputs import (
     check_pair,
     in_chunks,
     to_levels,
-    widened,
 )
 from torchsal.metrics.scores import MaskScores, Statistics
 from torchsal.ops.distance import distance_transform
 from torchsal.ops.filters import Filter, separable_filter
-from torchsal.ops.maps import extremes, histograms
+from torchsal.ops.maps import extremes, histograms, widened
 
 BETA_SQUARED = 0.3
 _DEPENDENCY = Filter.gaussian(7, sigma=5)

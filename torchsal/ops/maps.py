@@ -62,6 +62,15 @@ def to_floats(values: Tensor) -> Tensor:
     return values.float().div_(255) if values.dtype == torch.uint8 else values
 
 
+def widened(values: Tensor) -> Tensor:
+    """As float64; or as float32 on a device that has none, such as Apple's."""
+    try:
+        values.new_empty(0, dtype=torch.float64)
+    except (TypeError, RuntimeError):
+        return values.float()
+    return values.double()
+
+
 def histograms(bins: Tensor, count: int, weights: Tensor | None = None) -> Tensor:
     """(..., count): how many of the (..., N) integers in [0, count) each bin holds, as int64; or
     the sum of their `weights`."""

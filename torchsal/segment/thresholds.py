@@ -10,9 +10,8 @@ from torchsal.metrics.inputs import (
     check_pair,
     chunkwise,
     to_levels,
-    widened,
 )
-from torchsal.ops.maps import histograms
+from torchsal.ops.maps import histograms, widened
 from torchsal.segment.regions import mean_shift_regions
 
 

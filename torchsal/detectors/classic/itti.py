@@ -11,7 +11,8 @@ from torch.nn import functional as F
 
 from torchsal.detectors.base import Common, Detector
 from torchsal.detectors.classic import harel
-from torchsal.detectors.classic.steps import stretch_above, widened
+from torchsal.detectors.classic.steps import stretch_above
+from torchsal.ops.maps import widened
 from torchsal.ops.resample import fit, resize
 
 _LEAST_MAP_SIDE = 16

@@ -45,8 +45,3 @@ def room_for(planes: Tensor, side: int) -> Tensor:
 def fade_with(maps: Tensor, distances: Tensor) -> Tensor:
     """Fade maps linearly, to nothing where the distance is greatest."""
     return maps * (1 - distances / distances.amax((-2, -1), keepdim=True).clamp_min(1))
-
-
-def widened(images: Tensor) -> Tensor:
-    """The images in float64, unless their device has none."""
-    return images if images.is_mps else images.double()

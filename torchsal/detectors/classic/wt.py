@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 
 from torchsal.detectors.base import Common, Detector
-from torchsal.detectors.classic.steps import centered, fade_with, stretch_above, widened
+from torchsal.detectors.classic.steps import centered, fade_with, stretch_above
 from torchsal.ops.color import rgb_to_lab
 from torchsal.ops.constants import constant
 from torchsal.ops.distance import distance_transform
 from torchsal.ops.filters import Filter, pad, separable_filter
-from torchsal.ops.maps import stretch
+from torchsal.ops.maps import stretch, widened
 
 _BLUR = Filter.gaussian(5, 5.0)
 # Stands in for a pseudo-inverse where a channel is empty, as in a grey image.
