@@ -1,15 +1,18 @@
 """Scoring several methods on a dataset in one pass, and reporting the result."""
 
+from torchsal.evaluation.comparison import Comparison, compare
 from torchsal.evaluation.loop import UnscoredWarning, evaluate
 from torchsal.evaluation.report import check_folder, save_report
 from torchsal.evaluation.result import Evaluation
 from torchsal.evaluation.saved import SavedMaps, find_saved_maps
 
 __all__ = [
+    "Comparison",
     "Evaluation",
     "SavedMaps",
     "UnscoredWarning",
     "check_folder",
+    "compare",
     "evaluate",
     "find_saved_maps",
     "save_report",
