@@ -15,6 +15,10 @@ LAYOUTS = [
     ("ecssd", "images/{}.jpg", "ground_truth_mask/{}.png"),
     ("duts", "DUTS-TE/DUTS-TE-Image/{}.jpg", "DUTS-TE/DUTS-TE-Mask/{}.png"),
     ("dut-omron", "DUT-OMRON-image/{}.jpg", "pixelwiseGT-new-PNG/{}.png"),
+    ("pascal-s", "datasets/imgs/pascal/{}.jpg", "datasets/masks/pascal/{}.png"),
+    ("pascal-s", "PASCAL-S/Image/{}.jpg", "PASCAL-S/Mask/{}.png"),
+    ("pascal-s", "PASCALS/Imgs/{}.jpg", "PASCALS/Imgs/{}.png"),
+    ("hku-is", "HKU-IS/imgs/{}.png", "HKU-IS/gt/{}.png"),
     ("folder", "images/{}.JPG", "masks/{}.png"),
     ("folder", "{}.jpg", "{}.png"),
 ]

@@ -12,8 +12,10 @@ from torchsal.datasets.objects import (
     DUTOMRON,
     DUTS,
     ECSSD,
+    HKUIS,
     MSRA10K,
     MSRAB,
+    PASCALS,
     Folder,
     ObjectDataset,
 )
@@ -24,10 +26,12 @@ __all__ = [
     "DUTOMRON",
     "DUTS",
     "ECSSD",
+    "HKUIS",
     "MIT1003",
     "MSRA10K",
     "MSRAB",
     "OSIE",
+    "PASCALS",
     "FixationDataset",
     "Folder",
     "Gaze",
@@ -49,6 +53,8 @@ DATASETS: dict[str, type[SaliencyDataset]] = {
     "ecssd": ECSSD,
     "duts": DUTS,
     "dut-omron": DUTOMRON,
+    "pascal-s": PASCALS,
+    "hku-is": HKUIS,
     "folder": Folder,
 }
 

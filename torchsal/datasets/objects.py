@@ -22,7 +22,7 @@ from torchsal.ops.resample import resize
 
 _IMAGE_FOLDERS = ("images", "image", "imgs", "img")
 _MASK_FOLDERS = (
-    *("masks", "mask", "gt", "ground_truth", "ground_truth_mask"),
+    *("masks", "mask", "gt", "gts", "groundtruth", "ground_truth", "ground_truth_mask"),
     *("annotations", "annotation"),
 )
 
@@ -266,6 +266,75 @@ class DUTOMRON(ObjectDataset):
     layout = "DUT-OMRON-image/<stem>.jpg and pixelwiseGT-new-PNG/<stem>.png"
     publisher = "Yang et al. at Dalian University of Technology"
     image_folder, mask_folder = "DUT-OMRON-image", "pixelwiseGT-new-PNG"
+
+
+class Repackaged(ObjectDataset):
+    """A set that mostly circulates in other people's layouts: any that `Folder` reads."""
+
+    folder_names: ClassVar[tuple[str, ...]]
+    published_count: ClassVar[int]
+
+    def notes(self) -> list[str]:
+        # Such a layout cannot tell one set from another, or from a part of itself.
+        counted = f"found {len(self)} images, where the published set has {self.published_count}"
+        return super().notes() + [counted] * (len(self) != self.published_count)
+
+    def _scan(self) -> list[Path]:
+        return self._pair_either_way(self._home())[1]
+
+    def _home(self) -> Path:
+        """The root, or the folder below it that is named after the set."""
+        found = (find_folder(self.root, name) for name in self.folder_names)
+        return next((f for f in found if f and f.is_relative_to(self.root)), self.root)
+
+
+class PASCALS(Repackaged):
+    """850 PASCAL VOC images of Li et al., CVPR 2014. The object is what most of 12 people chose.
+
+    `ObjectDataset` describes the items, and `SaliencyDataset` the common arguments.
+
+    Raises:
+        FileNotFoundError: `root` has no such layout, or a file lacks its partner.
+        ValueError: Files clash; or, for an item, the ground truth has another size.
+
+    Example:
+        >>> image, mask = PASCALS("data/pascal-s")[0]
+        >>> image.shape, mask.shape, mask.dtype
+        (torch.Size([3, 48, 64]), torch.Size([1, 48, 64]), torch.bool)
+    """
+
+    layout = "datasets/imgs/pascal/<n>.jpg and datasets/masks/pascal/<n>.png, or images/ and masks/"
+    publisher = "Li et al. at Georgia Tech, as salObj.zip"
+    folder_names, published_count = ("PASCAL-S", "PASCALS", "PASCAL_S", "salObj"), 850
+
+    def _scan(self) -> list[Path]:
+        # The archive has other sets beside this one, and maps under algmaps/pascal.
+        home = self._home()
+        for top in (*home.glob("*/datasets"), home / "datasets", home, *home.parents[:2]):
+            images, masks = top / "imgs/pascal", top / "masks/pascal"
+            if images.is_dir() and masks.is_dir():
+                return self._pair(_photographs(images), find_images(masks), _stem, _stem)
+        return super()._scan()
+
+
+class HKUIS(Repackaged):
+    """4447 images of Li and Yu, CVPR 2015, with low contrast or several objects. All are taken.
+
+    `ObjectDataset` describes the items, and `SaliencyDataset` the common arguments.
+
+    Raises:
+        FileNotFoundError: `root` has no such layout, or a file lacks its partner.
+        ValueError: Files clash; or, for an item, the ground truth has another size.
+
+    Example:
+        >>> image, mask = HKUIS("data/hku-is")[0]
+        >>> image.shape, mask.shape, mask.dtype
+        (torch.Size([3, 48, 64]), torch.Size([1, 48, 64]), torch.bool)
+    """
+
+    layout = "HKU-IS/imgs/<id>.png and HKU-IS/gt/<id>.png"
+    publisher = "Li and Yu at the University of Hong Kong"
+    folder_names, published_count = ("HKU-IS", "HKUIS", "HKU_IS"), 4447
 
 
 class Folder(ObjectDataset):
