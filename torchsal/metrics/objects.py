@@ -9,6 +9,7 @@ from functools import cached_property
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from torchsal.metrics.inputs import (
     EPS,
@@ -88,6 +89,7 @@ class ObjectComparison:
             "precision": precision.float(),
             "recall": recall.float(),
             "f": f_measure(precision, recall).float(),
+            "fallout": self.fallout().float(),
         }
 
     def mae(self) -> Tensor:
@@ -98,6 +100,12 @@ class ObjectComparison:
         """Both `(B, 256)`, for the thresholds 0 to 255."""
         false_positives, hits = self._selected
         return hits / (hits + false_positives).clamp(min=1), hits / self.area.clamp(min=1)[:, None]
+
+    def fallout(self) -> Tensor:
+        """The false positive rate, `(B, 256)`; NaN without an object or without a background."""
+        return torch.where(
+            self.area[:, None] > 0, self._selected[0] / (self.pixels - self.area)[:, None], math.nan
+        )
 
     def adaptive_f(self) -> Tensor:
         chosen = self.values >= (2 * self._mean).clamp(max=1)[:, None]
@@ -214,8 +222,9 @@ class ObjectScores(MaskScores):
 
     _STATISTICS = (
         *("mae", "adaptive_f", "weighted_f", "s_measure", "e_measure", "iou"),
-        *("precision", "recall", "f"),
+        *("precision", "recall", "f", "fallout"),
     )
+    _CURVES_ONLY = ("precision", "recall", "fallout")
 
     def update(self, maps: Tensor, masks: Tensor) -> None:
         """Score `maps` against `masks`, both `(..., 1, H, W)`."""
@@ -227,6 +236,17 @@ class ObjectScores(MaskScores):
         """Mean precision and mean recall at the thresholds 0 to 255."""
         means = self._means()
         return means["precision"], means["recall"]
+
+    def f_curve(self) -> Tensor:
+        """The mean F-measure at the thresholds 0 to 255."""
+        return self.statistics()["f"].double().mean(0)
+
+    def roc(self) -> tuple[Tensor, Tensor]:
+        """Mean false and true positive rates, from (0, 0) to (1, 1), of the images with both."""
+        statistics = self.statistics()
+        defined = statistics["fallout"][:, 0].isfinite()
+        x, y = (statistics[name][defined].double().mean(0) for name in ("fallout", "recall"))
+        return pad(x.flip(0), (1, 0)), pad(y.flip(0), (1, 0))
 
     def per_image(self) -> Statistics:
         """Each image's own scores. Its `max_f` is taken at the whole set's best threshold."""

@@ -5,11 +5,12 @@ images. Merging shards is therefore concatenation, and a bootstrap replicate is 
 """
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import torch
 from torch import Tensor
 
+from torchsal.metrics.inputs import LEVELS
 from torchsal.metrics.labels import Reading, Survey
 
 Statistics = dict[str, Tensor]
@@ -18,6 +19,7 @@ Statistics = dict[str, Tensor]
 LOWER_IS_BETTER = frozenset({"mae", "kl"})
 BOOTSTRAP_REPLICATES = 1000
 NOTHING_SCORED = "no maps have been scored"
+_BLOCK = 2**22  # weights of a bootstrap that are held at once
 
 
 class Scores:
@@ -40,6 +42,7 @@ class Scores:
     """
 
     _STATISTICS: tuple[str, ...] = ()  # their names
+    _CURVES_ONLY: tuple[str, ...] = ()  # those that no score depends on
 
     def __init__(self) -> None:
         self._batches: list[Statistics] = []
@@ -74,18 +77,8 @@ class Scores:
 
     def intervals(self) -> dict[str, tuple[float, float]]:
         """The 95% percentile bootstrap interval of each score, resampling images with a seed."""
-        statistics = self.statistics()
-        count = len(next(iter(statistics.values())))
-        generator = torch.Generator().manual_seed(0)
-        draws = torch.randint(count, (BOOTSTRAP_REPLICATES, count), generator=generator)
-        weights = torch.zeros(draws.shape, dtype=torch.float64)
-        weights.scatter_add_(1, draws, weights.new_ones(()).expand(draws.shape))
-        replicates = self._summarize(
-            {name: _weighted_mean(values, weights) for name, values in statistics.items()}
-        )
-        tails = weights.new_tensor([0.025, 0.975])
-        bounds = {name: replicates[name].nanquantile(tails).tolist() for name in self._scores()}
-        return {name: (low, high) for name, (low, high) in bounds.items()}
+        (replicates,) = bootstrap([self], BOOTSTRAP_REPLICATES)
+        return {name: interval(replicates[name]) for name in self._scores()}
 
     def _scores(self) -> dict[str, float]:
         scores = self._summarize(self._means())
@@ -112,7 +105,50 @@ def concatenate(batches: Sequence[Statistics]) -> Statistics:
     return {name: torch.cat([batch[name].cpu() for batch in batches]) for name in batches[0]}
 
 
-def _weighted_mean(values: Tensor, weights: Tensor) -> Tensor:
-    """Means of `(images, ...)` under each row of `weights`, passing over NaN."""
-    values = values.double()
-    return (weights @ values.nan_to_num()) / (weights @ values.isfinite().double())
+def bootstrap(accumulators: Sequence[Scores], replicates: int) -> list[Statistics]:
+    """Each accumulator's `(replicates,)` scores on seeded resamples of the images.
+
+    All must hold the same images, and all get the same resamples, so their replicates are paired.
+    """
+    statistics = [
+        {name: values for name, values in x.statistics().items() if name not in x._CURVES_ONLY}
+        for x in accumulators
+    ]
+    count = len(next(iter(statistics[0].values())))
+    means = [{name: _Mean(values) for name, values in some.items()} for some in statistics]
+    blocks = [
+        [
+            scores._summarize({name: mean(weights) for name, mean in some.items()})
+            for scores, some in zip(accumulators, means, strict=True)
+        ]
+        for weights in _resamples(count, replicates)
+    ]
+    return [concatenate(parts) for parts in zip(*blocks, strict=True)]
+
+
+def interval(replicates: Tensor) -> tuple[float, float]:
+    """The middle 95% of the replicates that are defined."""
+    low, high = replicates.nanquantile(replicates.new_tensor([0.025, 0.975])).tolist()
+    return low, high
+
+
+def _resamples(count: int, replicates: int) -> Iterator[Tensor]:
+    """Blocks of rows that say how often each image was drawn."""
+    generator = torch.Generator().manual_seed(0)
+    rows = max(1, _BLOCK // max(count, LEVELS))
+    for start in range(0, replicates, rows):
+        draws = torch.randint(count, (min(rows, replicates - start), count), generator=generator)
+        weights = torch.zeros(draws.shape, dtype=torch.float64)
+        yield weights.scatter_add_(1, draws, weights.new_ones(()).expand(draws.shape))
+
+
+class _Mean:
+    """Means of `(images, ...)` under each row of weights, passing over undefined images."""
+
+    def __init__(self, values: Tensor) -> None:
+        self.values = values.double().nan_to_num()
+        self.defined = values.isfinite().reshape(len(values), -1).all(1).double()
+
+    def __call__(self, weights: Tensor) -> Tensor:
+        totals, counts = weights @ self.values, weights @ self.defined
+        return totals / (counts[:, None] if totals.ndim > 1 else counts)
