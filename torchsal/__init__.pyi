@@ -31,6 +31,7 @@ from .detectors.object import ObjectSaliency as ObjectSaliency
 from .detectors.registry import create as create
 from .detectors.registry import list_detectors as list_detectors
 from .detectors.registry import register as register
+from .detectors.video.saliency import VideoSaliency as VideoSaliency
 from .evaluation import evaluate as evaluate
 from .postprocess import Blur as Blur
 from .postprocess import CenterPrior as CenterPrior

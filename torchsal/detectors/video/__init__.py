@@ -1,0 +1,1 @@
+"""Saliency in video: cuts, motion, and a figure that is followed. See docs/video.md."""
