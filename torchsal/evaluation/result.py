@@ -20,6 +20,7 @@ class Evaluation(Mapping[str, dict[str, float]]):
         resized: By label, the images whose saved map had another size.
         empty: The images whose mask is empty, or that have no fixations.
         kinds: For each scored image, the keys of `by_kind` that its object falls under.
+        accumulators: By label, the `torchsal.metrics.Scores` behind its row; the main one first.
 
     Raises:
         KeyError: No method has that label.
@@ -45,10 +46,12 @@ class Evaluation(Mapping[str, dict[str, float]]):
         self.experiment, self.positions = experiment, positions
         self.failures, self.resized, self.empty = failures, resized, empty
         self.names = [experiment.names[position] for position in positions]
-        self._parts = {label: self._accumulate(values) for label, values in statistics.items()}
+        self.accumulators = {
+            label: self._accumulate(values) for label, values in statistics.items()
+        }
         self._scores = {
             label: {name: score for part in parts for name, score in part.compute().items()}
-            for label, parts in self._parts.items()
+            for label, parts in self.accumulators.items()
         }
 
     def __getitem__(self, label: str) -> dict[str, float]:
@@ -76,15 +79,15 @@ class Evaluation(Mapping[str, dict[str, float]]):
 
     def intervals(self, label: str) -> dict[str, tuple[float, float]]:
         """The 95% bootstrap interval of each of a method's scores."""
-        return {k: v for part in self._parts[label] for k, v in part.intervals().items()}
+        return {k: v for part in self.accumulators[label] for k, v in part.intervals().items()}
 
     def per_image(self, label: str) -> dict[str, Tensor]:
         """A method's scores of each image in `names`; NaN where one is undefined."""
-        return {k: v for part in self._parts[label] for k, v in part.per_image().items()}
+        return {k: v for part in self.accumulators[label] for k, v in part.per_image().items()}
 
     def curve(self, label: str) -> tuple[Tensor, Tensor]:
         """A method's x and y: recall and precision, or false and true positive rate."""
-        scores = self._parts[label][0]
+        scores = self.accumulators[label][0]
         if isinstance(scores, FixationScores):
             return scores.roc()
         assert isinstance(scores, ObjectScores)
