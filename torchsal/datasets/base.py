@@ -67,6 +67,10 @@ class SaliencyDataset(Dataset[tuple[Any, Any]]):
             self.target_transform(target) if self.target_transform else target,
         )
 
+    def reading(self) -> str:
+        """The rule by which the ground truth is read, for the record."""
+        return "as the dataset gives it"
+
     def notes(self) -> list[str]:
         """What a reader of scores should know of how the set was read."""
         return []

@@ -50,8 +50,11 @@ class ObjectDataset(SaliencyDataset):
         """How the masks are read. A named set has its published rule."""
         return MaskReader()
 
+    def reading(self) -> str:
+        return str(self.reader)
+
     def notes(self) -> list[str]:
-        return [f"masks were read as {self.reader}"]
+        return [f"masks were read as {self.reading()}"]
 
     def _scan(self) -> list[Path]:
         masks = self._folder(self.mask_folder)

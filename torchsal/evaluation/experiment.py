@@ -4,23 +4,22 @@ import math
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from pathlib import PurePath
 from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.utils.data import Subset
 
-from torchsal.datasets import FixationDataset, Gaze, SaliencyDataset, read_map
+from torchsal.datasets import FixationDataset, Gaze, SaliencyDataset
+from torchsal.datasets.names import image_names
 from torchsal.detectors.inputs import check_layout, check_values
 from torchsal.detectors.registry import create
 from torchsal.evaluation.saved import SavedMaps
 from torchsal.io.decode import read_size
 from torchsal.metrics import FixationPool
-from torchsal.metrics.inputs import check_pair, to_levels
+from torchsal.metrics.inputs import check_pair
 from torchsal.metrics.labels import MaskRule, Survey, mask_levels
 from torchsal.ops.maps import to_floats
-from torchsal.ops.resample import resize
 
 Method = Callable[[Tensor], Tensor] | SavedMaps
 Methods = Mapping[str, Method | str] | Sequence[str] | str
@@ -61,11 +60,11 @@ class Experiment:
             dataset = dataset.dataset
         self.dataset = dataset
         self._has_files = isinstance(dataset, SaliencyDataset)
+        named = image_names(dataset)
+        self.names = [named.names[index] if named else str(index) for index in self._indices]
         if self._has_files:
-            self.names = [dataset.names[index] for index in self._indices]
             self.has_fixations = isinstance(dataset, FixationDataset)
         else:
-            self.names = [str(index) for index in self._indices]
             self.has_fixations = isinstance(dataset[0][1], Gaze)
         #: What a reader of the scores should know of how the inputs were read.
         self.notes: list[str] = dataset.notes() if self._has_files else []
@@ -87,10 +86,9 @@ class Experiment:
         saved = {}
         for label, method in self.methods.items():
             if isinstance(method, SavedMaps):
-                file = method.find(PurePath(self.dataset.images[index]), name)
-                if file is None:
+                if method.files[index] is None:
                     raise FileNotFoundError(f"no map of {label} in {method.folder}")
-                saved[label] = read_map(file)
+                saved[label] = method.read(index)
         return Sample(position, add_noise(image, self.noise, name), truth, saved)
 
     def bytes_to_load(self, position: int) -> int:
@@ -113,8 +111,8 @@ class Experiment:
         """One method's `(B, 1, H, W)` maps of samples of one size, given their `images`."""
         method = self.methods[label]
         if isinstance(method, SavedMaps):
-            size = images.shape[-2:]
-            return torch.cat([self._saved(method, s.saved[label], size) for s in samples])
+            saved = (sample.saved[label].to(self.device) for sample in samples)
+            return torch.cat([method.fit(s, images.shape[-2:], self.has_fixations) for s in saved])
         maps = method(images)
         try:
             check_pair(maps, images[:, :1], "a channel of the images")
@@ -136,17 +134,6 @@ class Experiment:
 
         return FixationPool(map(readable, range(len(self.dataset))))
 
-    def _saved(self, method: SavedMaps, saved: Tensor, size: Sequence[int]) -> Tensor:
-        """One file's map. Each is treated by its own depth, whatever shares its batch."""
-        saliency = resize(saved.to(self.device)[None], size)
-        if saved.dtype == torch.uint8 and not method.postprocess:
-            # Its levels are kept exactly, and not stretched twice.
-            levels = saliency.float().round().byte()
-            return levels / 255 if self.has_fixations else levels
-        saliency = saliency / 255 if saved.dtype == torch.uint8 else saliency
-        saliency = method.postprocess(saliency) if method.postprocess else saliency
-        return saliency if self.has_fixations else to_levels(saliency)
-
     def _checked(self, label: str, method: Method | str) -> Method:
         if isinstance(method, str):
             return create(method).to(self.device).eval()
@@ -154,12 +141,9 @@ class Experiment:
             if not callable(method) or isinstance(method, type):
                 raise TypeError(f"{label} must be a detector or a function, got {method!r}")
             return method
-        if not self._has_files:
-            raise TypeError("saved maps are found by file name, so they need a torchsal dataset")
-        if not method.are_masks_of(self.dataset):
-            return method.apart_from(self.dataset)
-        self.notes.append(f"{label}: these maps are the dataset's own ground truth")
-        return method
+        maps = method.of(self.dataset)
+        self.notes += [f"{label}: {note}" for note in maps.notes]
+        return maps
 
     def _survey_masks(self) -> MaskRule:
         """The rule for masks that do not come as bool, from a sample of the whole dataset."""

@@ -2,7 +2,7 @@
 
 import heapq
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from pathlib import Path
 
 IMAGE_SUFFIXES = frozenset(
@@ -22,7 +22,10 @@ def is_litter(name: str) -> bool:
 
 
 def find_images(
-    root: str | os.PathLike[str], *, on_error: Callable[[OSError], None] | None = None
+    root: str | os.PathLike[str],
+    *,
+    suffixes: Container[str] = IMAGE_SUFFIXES,
+    on_error: Callable[[OSError], None] | None = None,
 ) -> Iterator[Path]:
     """Yield `root / ...` for each image below `root`, in no set order, passing over litter.
 
@@ -31,6 +34,7 @@ def find_images(
 
     Args:
         root: A folder.
+        suffixes: Those of the files to find, in lower case.
         on_error: Takes the error of each folder that cannot be listed. Without it they are raised.
 
     Raises:
@@ -55,7 +59,7 @@ def find_images(
                         continue
                     path = folder / entry.name
                     if not _is_folder(entry):
-                        if path.suffix.lower() in IMAGE_SUFFIXES:
+                        if path.suffix.lower() in suffixes:
                             yield path
                     elif (target := path.resolve()) == real / entry.name:
                         yield from walk(path, target, above)
