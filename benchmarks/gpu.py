@@ -54,6 +54,10 @@ def detector(name: str, load: Load, budget: float) -> None:
         some = images[: max(len(images) // 16, 1)]
         rate = len(some) / seconds([partial(TRANSCRIPTIONS[name], some)], budget)[0]
         check(f"times as fast as literal ({rate:.0f} a second)", len(images) / batch / rate, 10)
+    if images.is_cuda:
+        with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+            model(images[:1])
+        check("ms for one image in a CUDA graph", seconds([graph.replay], budget)[0] * 1e3, most=1)
 
 
 def mean_shift(load: Load, budget: float) -> None:

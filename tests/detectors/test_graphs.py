@@ -80,7 +80,7 @@ def test_compiled_training_keeps_the_kernels(name, hot_ops, device, monkeypatch)
     assert (gradient - expected_gradient).norm() < 0.05 * expected_gradient.norm()
 
 
-@pytest.mark.parametrize("name", ["mspca", "msnr"])
+@pytest.mark.parametrize("name", ["object", "gaze", "mspca", "msnr"])
 def test_a_cuda_graph_replays_on_new_images(name):
     if not torch.cuda.is_available():
         pytest.skip("needs a CUDA device")

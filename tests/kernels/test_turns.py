@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from torchsal.kernels.cpu import turns
+from torchsal.kernels.cpu import runtime
 
 
 @pytest.mark.parametrize("threads", [1, 2, 7])
@@ -11,6 +11,6 @@ def test_every_item_gets_one_turn(units, unit, threads, monkeypatch):
         assert start < stop
         visits[start:stop] += 1
 
-    monkeypatch.setattr(turns, "free_threads", lambda: threads)
-    turns.in_turns(visit, units * unit, unit, visits := np.zeros(units * unit))
+    monkeypatch.setattr(runtime, "free_threads", lambda: threads)
+    runtime.in_turns(visit, units * unit, unit, visits := np.zeros(units * unit))
     assert (visits == 1).all()

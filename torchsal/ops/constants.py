@@ -1,7 +1,7 @@
 """Bringing a method's fixed numbers to its input."""
 
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache
 
 import torch
 from torch import Tensor
@@ -20,7 +20,7 @@ def constant(values: Tensor | Sequence[float], like: Tensor) -> Tensor:
     return _kept(tuple(values), like.dtype, like.device)
 
 
-@lru_cache(1024)
+@cache  # Never evicted: a CUDA graph goes on reading their memory.
 def _kept(values: tuple[float, ...], dtype: torch.dtype, device: torch.device) -> Tensor:
     with torch.inference_mode(False):  # Or autograd could never use it.
         return torch.tensor(values, dtype=dtype, device=device)

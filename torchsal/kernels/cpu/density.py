@@ -8,8 +8,7 @@ import numpy as np
 from numpy import float32, ndarray
 from torch import Tensor
 
-from torchsal.kernels.cpu.runtime import inline, jit
-from torchsal.kernels.cpu.turns import in_turns
+from torchsal.kernels.cpu.runtime import in_turns, inline, jit
 from torchsal.kernels.cpu.vectors import (
     WIDTH,
     Lanes,

@@ -29,7 +29,7 @@ def _run(images: ndarray, image: int, at: int) -> Lanes:
 
 
 @jit
-def _centered_patches(
+def cut_and_center(
     start: int, stop: int, images: ndarray, corners: ndarray, runs: ndarray, out: ndarray
 ) -> None:
     """`runs` holds where each run of a patch starts, in the image and in the patch."""
@@ -108,7 +108,7 @@ def _paint_scales(start: int, stop: int, values: ndarray, sizes: ndarray, out: n
 
 
 @lru_cache(256)
-def _layout(channels: int, height: int, width: int, size: int) -> tuple[ndarray, ndarray]:
+def patch_layout(channels: int, height: int, width: int, size: int) -> tuple[ndarray, ndarray]:
     """Where each patch starts in a flattened image, and its runs of up to a vector."""
     rows, columns = np.ogrid[: height // size, : width // size]
     channel, y, x = np.ogrid[:channels, :size, :size:WIDTH]
@@ -117,9 +117,9 @@ def _layout(channels: int, height: int, width: int, size: int) -> tuple[ndarray,
 
 
 def centered_patches(planes: Tensor, size: int) -> Tensor:
-    corners, runs = _layout(*planes.shape[1:], size)
+    corners, runs = patch_layout(*planes.shape[1:], size)
     out = planes.new_empty(len(planes), len(corners), planes.shape[1] * size * size)
-    parallel(_centered_patches, len(planes), planes.flatten(1), corners, runs, out.flatten(1))
+    parallel(cut_and_center, len(planes), planes.flatten(1), corners, runs, out.flatten(1))
     return out
 
 

@@ -6,10 +6,9 @@ import numpy as np
 from numpy import float32, ndarray
 from torch import Tensor
 
-from torchsal.kernels.cpu.patches import _centered_patches, _layout
+from torchsal.kernels.cpu.patches import cut_and_center, patch_layout
 from torchsal.kernels.cpu.products import dot
-from torchsal.kernels.cpu.runtime import inline, jit
-from torchsal.kernels.cpu.turns import in_turns
+from torchsal.kernels.cpu.runtime import in_turns, inline, jit
 from torchsal.kernels.cpu.vectors import WIDTH, load, load_first, scratch, spread, store
 from torchsal.kernels.tolerances import (
     BREAKDOWN,
@@ -222,14 +221,14 @@ def leading_components(rows: Tensor, count: int) -> Tensor:
 
 
 def patch_features(planes: Tensor, size: int, count: int, whiten: bool) -> Tensor:
-    (corners, runs), width = _layout(*planes.shape[1:], size), planes.shape[1] * size * size
+    (corners, runs), width = patch_layout(*planes.shape[1:], size), planes.shape[1] * size * size
     count = min(count, len(corners), width)
     first, most = _start(width), most_lanczos_steps(len(corners), width, count)
 
     def project(start: int, stop: int, images: ndarray, out: ndarray) -> None:
         batch = stop - start
         patches = np.empty((batch, len(corners), width), float32)
-        _centered_patches(0, batch, images[start:stop], corners, runs, patches.reshape(batch, -1))
+        cut_and_center(0, batch, images[start:stop], corners, runs, patches.reshape(batch, -1))
         _lanczos(0, batch, patches, first, most, out[start:stop])
         _scale(out[start:stop], width, whiten)
 

@@ -20,6 +20,7 @@ keep_freed_memory()
 # A shorter job is not worth another thread, which has to wake and to fetch its data from afar.
 _LEAST_JOB = 6e-5
 _seconds: dict[Hashable, float] = {}  # what each kernel last took on arguments of about that size
+_LEAST_TURNS, _MOST_TURNS = 3, 8  # of one thread
 
 # Reordering lets sums vectorise; NaN and infinity keep their meaning.
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz", "afn"}
@@ -67,6 +68,22 @@ def parallel(kernel: Callable[..., None], count: int, *arguments: Any) -> None:
         kernel(0, count, *arrays)
         taken = perf_counter() - start
     _seconds[kind] = min(taken, 2 * max(expected, _LEAST_JOB / 2))  # One hiccup changes little.
+
+
+def in_turns(kernel: Callable[..., None], count: int, unit: int, *arguments: Any) -> None:
+    """`parallel` for work whose cost depends on the picture: in more slices than threads, so that
+    none waits for an unlucky one. They are whole units, while those are enough."""
+    arrays = [array(value) if isinstance(value, Tensor) else value for value in arguments]
+    threads, units = free_threads(), count // unit
+    parts = min(unit, threads, -(-_LEAST_TURNS * threads // units))  # of one unit
+    if parts > 1:
+        bounds = [count * part // (units * parts) for part in range(units * parts + 1)]
+    else:
+        slices = min(units, _MOST_TURNS * threads) if threads > 1 else 1
+        bounds = [units * part // slices * unit for part in range(slices + 1)]
+    jobs = [partial(kernel, start, stop, *arrays) for start, stop in pairwise(bounds)]
+    # Threads take from both ends, and the first unit is often the hardest: an image's lightness.
+    run_together(jobs[::2] + jobs[1::2][::-1] if parts > 1 else jobs)
 
 
 def array(tensor: Tensor) -> np.ndarray:
