@@ -118,11 +118,16 @@ def find(name: str) -> Factory:
     )
 
 
-def shared_detector(detector: str | nn.Module) -> nn.Module:
-    """The module of a function's `detector=`. That of a name is kept for the next call."""
+def as_detector(detector: str | nn.Module) -> nn.Module:
+    """The module of a `detector=`: a name, or any module from images to maps."""
     if not isinstance(detector, str | nn.Module):
         raise TypeError(f"detector must be a name or an nn.Module, got {detector!r}")
-    return _named(detector, find(detector)) if isinstance(detector, str) else detector
+    return create(detector) if isinstance(detector, str) else detector
+
+
+def shared_detector(detector: str | nn.Module) -> nn.Module:
+    """`as_detector` for a function: the module of a name is kept for the next call."""
+    return _named(detector, find(detector)) if isinstance(detector, str) else as_detector(detector)
 
 
 @lru_cache(4)

@@ -6,8 +6,9 @@ import torch
 from torch import nn
 from torchvision.transforms import v2
 
+from torchsal.detectors.registry import as_detector
 from torchsal.ops.maps import to_bytes
-from torchsal.transforms.sample import as_detector, is_image, require_image, unwrap, wrap_like
+from torchsal.transforms.sample import is_image, require_image, unwrap, wrap_like
 
 
 class AppendSaliency(v2.Transform):

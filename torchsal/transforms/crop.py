@@ -11,10 +11,11 @@ from torch.utils._pytree import tree_flatten, tree_unflatten
 from torchvision.transforms import v2
 from torchvision.tv_tensors import BoundingBoxes, KeyPoints, Mask
 
+from torchsal.detectors.registry import as_detector
 from torchsal.ops.windows import crop_windows
 from torchsal.segment.composition import Composition
 from torchsal.segment.crops import crop_boxes, window_settings, window_size
-from torchsal.transforms.sample import as_detector, first_image, unwrap, wrap_like
+from torchsal.transforms.sample import first_image, unwrap, wrap_like
 
 # How many (x, y) points lead a box's numbers. The other formats have one, then sizes and an angle.
 _POINTS = {"XYXY": 2, "XYXYXYXY": 4}

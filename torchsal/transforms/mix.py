@@ -9,9 +9,10 @@ from torch import Tensor, nn
 from torchvision.transforms import v2
 
 from torchsal.detectors import settings
+from torchsal.detectors.registry import as_detector
 from torchsal.ops.resample import fit, resize
 from torchsal.ops.windows import best_windows, window_masks
-from torchsal.transforms.sample import as_detector, first_image, unwrap, wrap_like
+from torchsal.transforms.sample import first_image, unwrap, wrap_like
 
 _LONGEST_SEARCH = 768  # a box is placed on a map of at most this side
 
@@ -98,6 +99,5 @@ def _paste(pasted: Tensor, images: Tensor) -> Tensor:
     others = images.roll(1, 0)
     if images.dtype != torch.uint8:
         return torch.where(pasted, others, images)
-    return (
-        others.sub_(images).mul_(pasted.byte()).add_(images)
-    )  # The CPU's `where` is slow on bytes.
+    # The CPU's `where` is slow on bytes.
+    return others.sub_(images).mul_(pasted.byte()).add_(images)

@@ -1,24 +1,15 @@
-"""What the transforms share: their detector, and the image that it looks at."""
+"""What the transforms share: finding a sample's image, and keeping its type."""
 
 from typing import Any
 
 import PIL.Image
-from torch import Tensor, nn
+from torch import Tensor
 from torchvision import tv_tensors
-
-from torchsal.detectors.registry import create
 
 _NO_IMAGE = (
     "the sample holds no image tensor. Pass a (..., 3, H, W) tensor: v2.ToImage() makes one of a "
     "NumPy array or a PIL image"
 )
-
-
-def as_detector(detector: str | nn.Module) -> nn.Module:
-    """A detector's name, or any module from images to maps."""
-    if not isinstance(detector, str | nn.Module):
-        raise TypeError(f"detector must be a name or an nn.Module, got {detector!r}")
-    return create(detector) if isinstance(detector, str) else detector
 
 
 def is_image(item: Any) -> bool:
