@@ -1,5 +1,6 @@
 """Streaming images of mixed sizes through a detector, in bounded memory."""
 
+import contextlib
 import math
 import os
 from collections import deque
@@ -36,6 +37,17 @@ def default_workers() -> int:
 def default_batch_size(device: torch.device) -> int:
     """A batch that suits the CPU's caches, or fills an accelerator."""
     return 8 if device.type == "cpu" else 64
+
+
+@contextlib.contextmanager
+def threads_shared_by(workers: int) -> Iterator[None]:
+    """Divide torch's threads among the workers: idle OpenMP threads would spin on their cores."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(max(1, threads // workers))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def prefetch(

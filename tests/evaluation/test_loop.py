@@ -268,7 +268,7 @@ def test_readers_segment_their_own_images_where_a_gpu_climbs(root, monkeypatch):
     dataset = datasets.Folder(root)
     expected = torchsal.evaluate({"red": red}, dataset, device="cpu")
     monkeypatch.setattr("torchsal.evaluation.loop.climbs_on", lambda device: True)
-    monkeypatch.delattr("torchsal.evaluation.loop.mean_shift_regions")
+    monkeypatch.delattr("torchsal.evaluation.scoring.mean_shift_regions")
     assert dict(torchsal.evaluate({"red": red}, dataset, device="cpu", workers=2)) == dict(expected)
 
 

@@ -1,8 +1,8 @@
 """One comparison's inputs: the images as the methods see them, and each method's maps."""
 
-import math
+import copy
 import zlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -13,16 +13,13 @@ from torch.utils.data import Subset
 from torchsal.datasets import FixationDataset, Gaze, SaliencyDataset
 from torchsal.datasets.names import image_names
 from torchsal.detectors.inputs import check_layout, check_values
-from torchsal.detectors.registry import create
+from torchsal.evaluation.methods import Method, is_builtin
 from torchsal.evaluation.saved import SavedMaps
 from torchsal.io.decode import read_size
 from torchsal.metrics import FixationPool
 from torchsal.metrics.inputs import check_pair
 from torchsal.metrics.labels import MaskRule, Survey, mask_levels
 from torchsal.ops.maps import to_floats
-
-Method = Callable[[Tensor], Tensor] | SavedMaps
-Methods = Mapping[str, Method | str] | Sequence[str] | str
 
 #: What reading a damaged, missing or mismatched file raises.
 FILE_ERRORS = (OSError, ValueError)
@@ -37,43 +34,50 @@ class Sample(NamedTuple):
     image: Tensor
     truth: Tensor | Gaze
     saved: dict[str, Tensor]
-    regions: Tensor | None = None  # `(H, W)` mean-shift labels, if they were found on loading
+    regions: Tensor | None = None  # `(H, W)` mean-shift labels, if they were found ahead
 
 
 class Experiment:
     """Methods by label, on a dataset or a `Subset` of one, with Gaussian noise on its images."""
 
-    def __init__(self, methods: Methods, dataset: Any, noise: float, device: torch.device) -> None:
-        names = [methods] if isinstance(methods, str) else methods
-        if isinstance(names, list | tuple) and all(isinstance(name, str) for name in names):
-            methods = {name: name for name in names}
-        if not isinstance(methods, Mapping) or not methods:
-            raise TypeError("methods must be names of detectors, or map labels to detectors")
-        if not 0 <= noise <= 1:
-            raise ValueError(f"noise is a share of the dynamic range, such as 0.24, got {noise!r}")
-        self.noise, self.device = noise, device
-        self._indices: Sequence[int] = range(len(dataset))
-        if not self._indices:
+    def __init__(self, methods: dict[str, Method], dataset: Any, device: torch.device) -> None:
+        self.noise, self.device = 0.0, device
+        self.indices: Sequence[int] = range(len(dataset))  # of its images, in the whole dataset
+        if not self.indices:
             raise ValueError("the dataset is empty")
         while isinstance(dataset, Subset):
-            self._indices = [int(dataset.indices[index]) for index in self._indices]
+            self.indices = [int(dataset.indices[index]) for index in self.indices]
             dataset = dataset.dataset
         self.dataset = dataset
         self._has_files = isinstance(dataset, SaliencyDataset)
         named = image_names(dataset)
-        self.names = [named.names[index] if named else str(index) for index in self._indices]
+        self.names = [named.names[index] if named else str(index) for index in self.indices]
         if self._has_files:
             self.has_fixations = isinstance(dataset, FixationDataset)
         else:
             self.has_fixations = isinstance(dataset[0][1], Gaze)
         #: What a reader of the scores should know of how the inputs were read.
         self.notes: list[str] = dataset.notes() if self._has_files else []
-        self.methods = {label: self._checked(label, method) for label, method in methods.items()}
+        self.methods = {label: self._bound(label, method) for label, method in methods.items()}
+        self._builtin = {label for label, method in methods.items() if is_builtin(method)}
         self._mask_rule = self._survey_masks()
+
+    def with_noise(self, noise: float) -> "Experiment":
+        """The same, but for the sigma of the noise."""
+        other = copy.copy(self)
+        other.noise = noise
+        return other
+
+    @property
+    def reading(self) -> str:
+        """The rule by which the ground truth is read."""
+        rules = [self.dataset.reading()] if self._has_files else []
+        rules += [f"tensors as {self._mask_rule}"] if self._mask_rule else []
+        return "; then ".join(rules) or "as the dataset gives it"
 
     def load(self, position: int) -> Sample:
         """Read one image, and all that belongs to it. Its mask is bool."""
-        index, name = self._indices[position], self.names[position]
+        index, name = self.indices[position], self.names[position]
         image, truth = self.dataset[index]
         check_values([check_layout(image)], None, None)
         if image.ndim != 3:
@@ -82,7 +86,7 @@ class Experiment:
         for part, values in parts.items():
             check_pair(image[:1], values, part)
         if not self.has_fixations and truth.dtype != torch.bool:
-            truth = self._mask_rule(mask_levels(truth))
+            truth = (self._mask_rule or Survey().rule())(mask_levels(truth))
         saved = {}
         for label, method in self.methods.items():
             if isinstance(method, SavedMaps):
@@ -91,35 +95,52 @@ class Experiment:
                 saved[label] = method.read(index)
         return Sample(position, add_noise(image, self.noise, name), truth, saved)
 
-    def bytes_to_load(self, position: int) -> int:
-        """About what `load` takes, if a file's header can tell."""
+    def size(self, position: int) -> tuple[int, int]:
+        """An image's height and width, if its file's header can tell; or else zeros."""
         with suppress(OSError):
             if self._has_files:
-                size = read_size(self.dataset.images[self._indices[position]])
-                return math.prod(size) * (40 if self.noise else 16)
-        return 0
+                return read_size(self.dataset.images[self.indices[position]])
+        return 0, 0
 
-    def images(self, samples: Sequence[Sample]) -> Tensor:
-        """Samples of one size as the methods get them: float `(B, 3, H, W)` on the device."""
+    def upload(self, tensors: Sequence[Tensor]) -> Tensor:
+        """Tensors of one shape as a batch on the device, which is not waited for."""
+        return torch.stack(list(tensors)).to(self.device, non_blocking=self.device.type == "cuda")
+
+    def pixels(self, samples: Sequence[Sample]) -> Tensor:
+        """The images of samples of one size, as `(B, 3, H, W)` uint8 or floats on the device."""
         images = [sample.image for sample in samples]
         if len({image.dtype for image in images}) > 1:
             images = list(map(to_floats, images))
-        return to_floats(torch.stack(images).to(self.device))
+        return self.upload(images)
+
+    def images(self, samples: Sequence[Sample]) -> Tensor:
+        """Their `pixels` as floats in [0, 1]."""
+        return to_floats(self.pixels(samples))
 
     @torch.no_grad()
     def maps(self, label: str, samples: Sequence[Sample], images: Tensor) -> Tensor:
-        """One method's `(B, 1, H, W)` maps of samples of one size, given their `images`."""
+        """One method's `(B, 1, H, W)` maps of samples of one size, given their `pixels`."""
         method = self.methods[label]
         if isinstance(method, SavedMaps):
-            saved = (sample.saved[label].to(self.device) for sample in samples)
+            saved = (self.upload([sample.saved[label]])[0] for sample in samples)
             return torch.cat([method.fit(s, images.shape[-2:], self.has_fixations) for s in saved])
-        maps = method(images)
+        # A copy, so that a method that works in place cannot change what the next one sees.
+        maps = method(images.clone() if images.is_floating_point() else to_floats(images))
         try:
             check_pair(maps, images[:, :1], "a channel of the images")
         except (TypeError, ValueError) as error:
             first = self.names[samples[0].position]
             raise ValueError(f"{label}, on the batch of {first}: {error}") from error
         return maps
+
+    def all_maps(
+        self, label: str, groups: Sequence[Sequence[Sample]], images: list[Tensor]
+    ) -> list[Tensor]:
+        """The `maps` of several sizes. Our detectors take all in one call, and need no check."""
+        method: Any = self.methods[label]
+        if label in self._builtin:
+            return method(images)
+        return [self.maps(label, *group) for group in zip(groups, images, strict=True)]
 
     def fixation_pool(self) -> FixationPool:
         """The whole dataset's fixations, so that an image scores alike in every subset."""
@@ -134,27 +155,23 @@ class Experiment:
 
         return FixationPool(map(readable, range(len(self.dataset))))
 
-    def _checked(self, label: str, method: Method | str) -> Method:
-        if isinstance(method, str):
-            return create(method).to(self.device).eval()
+    def _bound(self, label: str, method: Method) -> Method:
         if not isinstance(method, SavedMaps):
-            if not callable(method) or isinstance(method, type):
-                raise TypeError(f"{label} must be a detector or a function, got {method!r}")
             return method
         maps = method.of(self.dataset)
         self.notes += [f"{label}: {note}" for note in maps.notes]
         return maps
 
-    def _survey_masks(self) -> MaskRule:
+    def _survey_masks(self) -> MaskRule | None:
         """The rule for masks that do not come as bool, from a sample of the whole dataset."""
         survey, count = Survey(), len(self.dataset)
         if self.has_fixations or (self._has_files and not self.dataset.target_transform):
-            return survey.rule()
+            return None
         for index in range(0, count, -(-count // _MOST_SURVEYED)):
             with suppress(*FILE_ERRORS):  # It is reported when its turn comes to be scored.
                 mask = self.dataset[index][1]
                 if not isinstance(mask, Tensor) or mask.dtype == torch.bool:
-                    return survey.rule()
+                    return None
                 survey.read(mask)
         self.notes.append(f"mask tensors were read as {survey.rule()}")
         return survey.rule()

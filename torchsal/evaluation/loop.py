@@ -1,241 +1,195 @@
-"""The one pass over a dataset."""
+"""The one pass over a dataset: read in order of size, batch, add each noise, and score."""
 
-import warnings
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+import contextlib
+import math
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from itertools import chain
+from statistics import median_high
+from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
 from tqdm import tqdm
 
 from torchsal import batching, distributed
-from torchsal.datasets import Gaze
-from torchsal.datasets.base import listing
-from torchsal.detectors import settings
-from torchsal.evaluation.experiment import FILE_ERRORS, Experiment, Methods, Sample
-from torchsal.evaluation.kinds import kinds_of_object
+from torchsal.evaluation.checkpoint import Checkpoint, Key
+from torchsal.evaluation.experiment import FILE_ERRORS, Experiment, Sample, add_noise
+from torchsal.evaluation.methods import is_reentrant
+from torchsal.evaluation.record import digest, fingerprint, versions
 from torchsal.evaluation.result import Evaluation
+from torchsal.evaluation.scoring import score_batch, shape_of
+from torchsal.evaluation.shard import Shard, merge
 from torchsal.kernels.memory import is_out_of_memory
-from torchsal.metrics import FixationPool
-from torchsal.metrics.fixations import FixationComparison, FixationTruth
-from torchsal.metrics.masks import mask_statistics
-from torchsal.metrics.objects import ObjectComparison, ObjectTruth
-from torchsal.metrics.scores import Statistics, concatenate
-from torchsal.ops.maps import stretch
-from torchsal.segment import mean_shift_regions, salient_regions
+from torchsal.metrics.scores import Statistics
+from torchsal.ops.backend import current_backend, use_backend
 from torchsal.segment.regions import climbs_on, find_modes, label_modes
 
-_SEGMENTING = 5  # takes this many times the memory of loading
+# About what a pixel takes, in bytes.
+_READING, _SCORING = 16, 80
 
 
-def evaluate(
-    methods: Methods,
-    dataset: Any,
-    *,
-    noise: float = 0.0,
-    segment: bool = True,
-    device: str | torch.device | None = None,
-    batch_size: int | None = None,
-    workers: int | None = None,
-    sharded: bool = False,
-    progress: bool = False,
-) -> Evaluation:
-    """Score several methods on a dataset, reading each image once.
+class Options(NamedTuple):
+    """How the work is done. `evaluate` describes the fields."""
 
-    An image whose files cannot be used is left out for all methods, with a warning that names it.
+    segment: bool
+    device: torch.device
+    batch_size: int
+    workers: int
+    sharded: bool
+    progress: bool
+    checkpoint: Checkpoint | None
 
-    Args:
-        methods: Names of detectors; or, by a label of your choice: a name, a detector, any function
-            from float `(B, 3, H, W)` images in [0, 1] to `(B, 1, H, W)` maps, or `SavedMaps`.
-        dataset: One of `torchsal.datasets`, any sequence of such pairs, or a `Subset` of either.
-        noise: The sigma of Gaussian noise on the images, as a share of the dynamic range.
-        segment: Also score mean-shift masks, if the dataset has masks.
-        device: Where maps are computed and scored; by default the current GPU, if any. A
-            module of yours that has weights must be there already.
-        batch_size: Images computed at once; by default what suits the device.
-        workers: Threads that read files; by default one a core.
-        sharded: Share the images among the ranks of `torch.distributed`. All must call, and all
-            get the whole result.
-        progress: Show a progress bar on a terminal.
 
-    Returns:
-        The scores by label and by metric, as a mapping that also holds intervals and curves.
+class _Job(NamedTuple):
+    noise: float
+    batch: Sequence[Sample]
 
-    Raises:
-        TypeError: A method or an item is not of such a kind.
-        ValueError: No image could be scored, every mask is empty, or a method gave no maps.
-        RuntimeError: `sharded` without a process group.
+    def bytes(self) -> int:
+        return _SCORING * sum(sample.image[0].numel() for sample in self.batch)
 
-    Example:
-        >>> image = torch.zeros(3, 60, 80)
-        >>> image[0, 20:40, 10:30] = 1
-        >>> scores = evaluate(["msnr"], [(image, image[:1] > 0)])
-        >>> scores["msnr"]["max_f"] > 0.9
-        True
+
+_Scored = tuple[float, Sequence[Sample], dict[str, Statistics]]
+
+
+class Pass:
+    """Scores this rank's share of an experiment's images.
+
+    On the CPU each core is a lane that scores batches, if the methods allow that. Otherwise the
+    caller's thread scores, and the cores prepare its batches.
     """
-    if sharded and not distributed.joined():
-        raise RuntimeError(
-            "sharded=True needs a process group: call torch.distributed.init_process_group first"
-        )
-    experiment = Experiment(methods, dataset, noise, distributed.local_device(device))
-    pool = experiment.fixation_pool() if experiment.has_fixations else None
-    everything = range(len(experiment.names))
-    positions = list(distributed.shard(everything) if sharded else everything)
-    if batch_size is None:
-        batch_size = batching.default_batch_size(experiment.device)
-    workers = batching.default_workers() if workers is None else workers
-    settings.integer("batch_size", batch_size)
-    settings.integer("workers", workers, low=0)
 
-    shard = _Shard()
-    # A GPU finds modes faster than a core labels them, and a batch may be one image. So there each
-    # reader segments its own images. On the CPU, one image keeps every core busy.
-    early = segment and pool is None and climbs_on(experiment.device)
-    samples = shard.read(experiment, positions, workers, early)
-    score = batching.Halving(lambda batch: _score(experiment, batch, pool, segment), _shape)
-    shown = progress and distributed.rank() == 0
-    with tqdm(total=len(positions), unit="image", leave=False, disable=not shown or None) as bar:
-        for batch in batching.batch_by_size(samples, _shape, batch_size):
-            shard.score(score, batch)
-            bar.update(len(batch))
-    return _merge(experiment, distributed.gather(shard) if sharded else [shard])
+    def __init__(
+        self, experiment: Experiment, levels: Sequence[float], options: Options, name: str
+    ) -> None:
+        self._experiment, self._levels, self._options = experiment, levels, options
+        self._name, self._backend = name, current_backend()
+        self._pool = experiment.fixation_pool() if experiment.has_fixations else None
+        self._segment = options.segment and not experiment.has_fixations
+        # A GPU finds modes faster than a core labels them, so there all cores segment ahead.
+        self._segments_ahead = self._segment and climbs_on(options.device)
+        self._recipes = self._all_recipes() if options.checkpoint else {}
+        everything = range(len(experiment.names))
+        self._shard = Shard(list(distributed.shard(everything) if options.sharded else everything))
 
+    def run(self) -> list[Evaluation]:
+        """The result at each level of noise."""
+        options, shard = self._options, self._shard
+        hidden = not options.progress or distributed.rank() > 0 or None  # None: on a terminal.
+        total = len(shard.positions) * len(self._levels)
+        with (
+            tqdm(desc=self._name, total=total, unit="image", leave=False, disable=hidden) as bar,
+            contextlib.ExitStack() as threads,
+        ):
+            for noise, batch, statistics in self._stream(threads):
+                shard.add(noise, [sample.position for sample in batch], statistics)
+                bar.update(len(batch))
+        shards = distributed.gather(shard) if options.sharded else [shard]
+        return merge(self._experiment, self._levels, shards, self._name)
 
-def _shape(sample: Sample) -> batching.Shape:
-    return sample.image.shape
+    def _stream(self, threads: contextlib.ExitStack) -> Iterator[_Scored]:
+        """Chain the stages. Each holds a few items at a time, within a budget of bytes."""
+        device, workers = self._options.device, self._options.workers
+        sizes = {position: self._experiment.size(position) for position in self._shard.positions}
+        lanes = self._lanes([height * width for height, width in sizes.values()])
+        if (busy := workers if climbs_on(device) else lanes) > 1:
+            threads.enter_context(batching.threads_shared_by(busy))
+        if self._segments_ahead:  # Or all threads would compile the kernels at once.
+            find_modes(torch.zeros(3, 2, 2), device)
+        each = threads.enter_context(ThreadPoolExecutor(workers)).map if workers else map
 
+        def stage(*arguments: Any) -> Iterator[Any]:
+            return threads.enter_context(contextlib.closing(batching.prefetch(*arguments)))
 
-@dataclass
-class _Shard:
-    """What one process found, in the order in which it scored its images."""
+        def prepare(job: _Job) -> _Job:
+            return _Job(job.noise, list(each(partial(self._prepare, job.noise), job.batch)))
 
-    positions: list[int] = field(default_factory=list)
-    parts: list[dict[str, Statistics]] = field(default_factory=list)  # each by label
-    failures: dict[int, str] = field(default_factory=dict)
-    resized: list[tuple[int, str]] = field(default_factory=list)
-    empty: set[int] = field(default_factory=set)
-    kinds: dict[int, list[str]] = field(default_factory=dict)  # of object
+        by_size = sorted(sizes, key=sizes.__getitem__)
+        samples = stage(self._read, by_size, workers, lambda p: _READING * math.prod(sizes[p]))
+        # A short pass has a batch for each lane.
+        batch_size = min(self._options.batch_size, max(1, len(sizes) // max(1, lanes)))
+        mixed = device.type != "cpu"
+        batches = batching.batch_by_size(filter(None, samples), shape_of, batch_size, mixed)
+        jobs: Iterator[_Job] = (_Job(noise, batch) for batch in batches for noise in self._levels)
+        if self._segments_ahead or any(self._levels):
+            jobs = stage(prepare, jobs, min(workers, 1 if lanes else 2), _Job.bytes)
+        scorers = {x: batching.Halving(partial(self._score, x), shape_of) for x in self._levels}
+        scored = stage(lambda job: scorers[job.noise](job.batch), jobs, lanes, _Job.bytes)
+        return filter(None, chain.from_iterable(scored))
 
-    def read(
-        self, experiment: Experiment, positions: Iterable[int], workers: int, segment: bool
-    ) -> Iterator[Sample]:
-        def attempt(position: int) -> Sample | None:
-            try:
-                sample = experiment.load(position)
-            except FILE_ERRORS as error:
-                self.failures[position] = str(error)
-                return None
-            truth = sample.truth
-            if not (truth.fixations if isinstance(truth, Gaze) else truth).any():
-                self.empty.add(position)
-            elif not isinstance(truth, Gaze):
-                self.kinds[position] = kinds_of_object(truth)
-            return _with_regions(sample, experiment.device) if segment else sample
+    def _lanes(self, pixels: Sequence[int]) -> int:
+        """How many threads score; none if the caller's does, with all of torch's own."""
+        methods = self._experiment.methods.values()
+        if self._options.device.type != "cpu" or not all(map(is_reentrant, methods)):
+            return 0
+        fitting = batching.BUDGET_BYTES // (_SCORING * max(1, median_high(pixels or [0])))
+        lanes = min(self._options.workers, len(pixels), fitting)
+        return lanes if lanes > 1 else 0
 
-        def cost(position: int) -> int:
-            return experiment.bytes_to_load(position) * (_SEGMENTING if segment else 1)
-
-        if segment:  # Or all readers would compile the kernels at once.
-            find_modes(torch.zeros(3, 2, 2), experiment.device)
-        loaded = batching.prefetch(attempt, positions, workers, cost)
-        for sample in filter(None, loaded):
-            for label, saved in sample.saved.items():
-                if saved.shape[-2:] != sample.image.shape[-2:]:
-                    self.resized.append((sample.position, label))
-            yield sample
-
-    def score(self, score: batching.Halving, batch: Sequence[Sample]) -> None:
-        """Keep a batch's statistics. Its images have one size, so all fit alone or none does."""
+    def _read(self, position: int) -> Sample | None:
         try:
-            self.parts += score(batch)
-            self.positions += [sample.position for sample in batch]
+            sample = self._experiment.load(position)
+        except FILE_ERRORS as error:
+            self._shard.failures[position] = str(error)
+            return None
+        self._shard.note(sample, self._experiment.names[position])
+        return sample
+
+    def _prepare(self, noise: float, sample: Sample) -> Sample:
+        image = add_noise(sample.image, noise, self._experiment.names[sample.position])
+        sample = sample._replace(image=image)
+        if not self._segments_ahead or self._is_kept(noise, sample):
+            return sample
+        try:
+            modes = find_modes(image.detach(), self._options.device)
+            return sample._replace(regions=label_modes(modes))
         except (RuntimeError, MemoryError) as error:
             if not is_out_of_memory(error):
                 raise
-            self.failures |= {sample.position: f"out of memory: {error}" for sample in batch}
+            return sample  # Scoring tries again, and reports a failure.
 
+    def _score(self, noise: float, batch: Sequence[Sample]) -> _Scored | None:
+        try:
+            with use_backend(self._backend):
+                return noise, batch, self._statistics(noise, batch)
+        except (RuntimeError, MemoryError) as error:
+            if len(batch) > 1 or not is_out_of_memory(error):
+                raise
+            self._shard.failures[batch[0].position] = f"out of memory: {error}"
+            return None
 
-def _with_regions(sample: Sample, device: torch.device) -> Sample:
-    try:
-        return sample._replace(regions=label_modes(find_modes(sample.image.detach(), device)))
-    except (RuntimeError, MemoryError) as error:
-        if not is_out_of_memory(error):
-            raise
-        return sample  # `_score` tries again, and reports a failure.
+    def _statistics(self, noise: float, batch: Sequence[Sample]) -> dict[str, Statistics]:
+        """By label: from the checkpoint, if that has the whole batch, or else computed."""
+        labels, checkpoint = list(self._experiment.methods), self._options.checkpoint
+        score = partial(score_batch, self._experiment, pool=self._pool, segment=self._segment)
+        if not checkpoint:
+            return score(labels, batch)
 
+        def anew(label: str, number: int) -> Statistics:
+            return score([label], [batch[number]])[label]
 
-def _score(
-    experiment: Experiment, batch: Sequence[Sample], pool: FixationPool | None, segment: bool
-) -> dict[str, Statistics]:
-    """Each method's statistics of a batch. What depends on the truth alone is computed once."""
+        keys = {label: self._key(label, noise, batch) for label in labels}
+        recalled = {label: checkpoint.recall(keys[label], partial(anew, label)) for label in labels}
+        kept = {label: statistics for label, statistics in recalled.items() if statistics}
+        if missing := [label for label in labels if label not in kept]:
+            kept |= score(missing, batch)
+            checkpoint.save([(keys[label], kept[label]) for label in missing])
+        return kept
 
-    def stacked(tensors: Iterable[Any]) -> Tensor:
-        return torch.stack(list(tensors)).to(experiment.device)
+    def _is_kept(self, noise: float, sample: Sample) -> bool:
+        checkpoint = self._options.checkpoint
+        keys = (self._key(label, noise, [sample]) for label in self._experiment.methods)
+        return checkpoint is not None and all(map(checkpoint.has, keys))
 
-    def against_fixations(maps: Tensor) -> Statistics:
-        return FixationComparison(maps, gaze).statistics(density)
+    def _key(self, label: str, noise: float, batch: Sequence[Sample]) -> Key:
+        inputs = ([self._shard.digests[s.position], s.saved.get(label)] for s in batch)
+        return Key(digest([self._recipes[label], noise]), list(map(digest, inputs)))
 
-    def against_masks(maps: Tensor) -> Statistics:
-        comparison = ObjectComparison(maps, truth)
-        if regions is None:
-            return comparison.statistics()
-        saliency = stretch(comparison.levels[:, None].float())
-        return comparison.statistics() | mask_statistics(salient_regions(saliency, regions), masks)
-
-    images = experiment.images(batch)
-    if pool is not None:
-        fixations, density = (stacked(sample.truth[part] for sample in batch) for part in (0, 1))
-        gaze, compare = FixationTruth(fixations, pool), against_fixations
-    else:
-        masks = stacked(sample.truth for sample in batch)
-        truth, compare = ObjectTruth(masks), against_masks
-        regions: Tensor | None = None
-        if all(sample.regions is not None for sample in batch):
-            regions = stacked(sample.regions for sample in batch)[:, None]
-        elif segment:
-            regions = mean_shift_regions(images)
-    return {
-        label: concatenate([compare(experiment.maps(label, batch, images))])
-        for label in experiment.methods
-    }
-
-
-def _merge(experiment: Experiment, shards: Sequence[_Shard]) -> Evaluation:
-    """Put every image back in its place, so that no sum depends on who scored it, or when."""
-    names = experiment.names
-    failed = sorted(item for shard in shards for item in shard.failures.items())
-    failures = {names[position]: reason for position, reason in failed}
-    described = listing([f"{name} ({reason})" for name, reason in failures.items()])
-    if len(failed) == len(names):
-        raise ValueError(f"no image could be scored: {described}")
-    if failures:
-        warnings.warn(f"left out of all scores: {described}", UnscoredWarning, stacklevel=3)
-
-    positions, order = torch.tensor([p for shard in shards for p in shard.positions]).sort()
-    empty = [names[p] for p in positions.tolist() if any(p in shard.empty for shard in shards)]
-    if len(empty) == len(positions):
-        what = "no image has fixations" if experiment.has_fixations else "every mask is empty"
-        raise ValueError("; ".join([f"there is nothing to score: {what}", *experiment.notes]))
-    statistics = {}
-    for label in experiment.methods:
-        joined = concatenate([part[label] for shard in shards for part in shard.parts])
-        statistics[label] = {name: values[order] for name, values in joined.items()}
-    resized = defaultdict(list)
-    for position, label in sorted(item for shard in shards for item in shard.resized):
-        resized[label].append(names[position])
-    kinds = {position: found for shard in shards for position, found in shard.kinds.items()}
-    scored = positions.tolist()
-    found = [kinds.get(position, []) for position in scored]
-    return Evaluation(experiment, scored, statistics, failures, dict(resized), empty, found)
-
-
-class UnscoredWarning(UserWarning):
-    """Some images could not be scored; `Evaluation.failures` lists them all.
-
-    Example:
-        To make that an error:
-
-        >>> warnings.simplefilter("error", UnscoredWarning)
-    """
+    def _all_recipes(self) -> dict[str, str]:
+        """By label, a digest of all that decides its statistics, but for the noise and the item."""
+        pool = [self._pool.points, self._pool.sizes] if self._pool else []
+        common = digest(
+            [versions(), self._options.device.type, self._backend, self._segment, *pool]
+        )
+        methods = self._experiment.methods.items()
+        return {label: digest([common, fingerprint(method)]) for label, method in methods}

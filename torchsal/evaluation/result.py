@@ -1,6 +1,8 @@
 """The outcome of an evaluation."""
 
-from collections.abc import Iterator, Mapping
+import copy
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
 
 from torch import Tensor
 
@@ -9,6 +11,17 @@ from torchsal.evaluation.experiment import Experiment
 from torchsal.evaluation.kinds import KINDS
 from torchsal.metrics import FixationScores, ObjectScores, Scores, SegmentScores
 from torchsal.metrics.scores import Statistics
+
+
+class Coverage(NamedTuple):
+    """Which images were scored, and what they were like. `Evaluation` describes the fields."""
+
+    positions: list[int]
+    failures: dict[str, str]
+    resized: dict[str, list[str]]
+    empty: list[str]
+    kinds: list[list[str]]
+    digest: str
 
 
 class Evaluation(Mapping[str, dict[str, float]]):
@@ -20,6 +33,8 @@ class Evaluation(Mapping[str, dict[str, float]]):
         resized: By label, the images whose saved map had another size.
         empty: The images whose mask is empty, or that have no fixations.
         kinds: For each scored image, the keys of `by_kind` that its object falls under.
+        digest: A SHA-256 of the scored images' names, pixels and ground truth.
+        command: The arguments of the `torchsal` command that made it, if one did.
         accumulators: By label, the `torchsal.metrics.Scores` behind its row; the main one first.
 
     Raises:
@@ -33,19 +48,12 @@ class Evaluation(Mapping[str, dict[str, float]]):
     """
 
     def __init__(
-        self,
-        experiment: Experiment,
-        positions: list[int],
-        statistics: Mapping[str, Statistics],
-        failures: dict[str, str],
-        resized: dict[str, list[str]],
-        empty: list[str],
-        kinds: list[list[str]],
+        self, experiment: Experiment, statistics: Mapping[str, Statistics], coverage: Coverage
     ) -> None:
-        self.kinds, self._statistics = kinds, statistics
-        self.experiment, self.positions = experiment, positions
-        self.failures, self.resized, self.empty = failures, resized, empty
-        self.names = [experiment.names[position] for position in positions]
+        self.experiment, self._statistics, self._coverage = experiment, statistics, coverage
+        self.positions, self.failures, self.resized, self.empty, self.kinds, self.digest = coverage
+        self.names = [experiment.names[position] for position in self.positions]
+        self.command: list[str] | None = None
         self.accumulators = {
             label: self._accumulate(values) for label, values in statistics.items()
         }
@@ -105,6 +113,14 @@ class Evaluation(Mapping[str, dict[str, float]]):
                     k: v for x in self._accumulate(some) for k, v in x.compute().items()
                 }
         return scores
+
+    def select(self, labels: Iterable[str]) -> "Evaluation":
+        """The results of some of the methods, in this order."""
+        experiment = copy.copy(self.experiment)
+        experiment.methods = {label: experiment.methods[label] for label in labels}
+        statistics = {label: self._statistics[label] for label in experiment.methods}
+        resized = {label: names for label, names in self.resized.items() if label in statistics}
+        return Evaluation(experiment, statistics, self._coverage._replace(resized=resized))
 
     def notes(self) -> list[str]:
         """What a reader of the scores should know, other than the failures."""
