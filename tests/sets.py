@@ -47,6 +47,13 @@ def toronto(root, fixations, variable="white"):
     return root
 
 
+def study(root, table, names=("a.jpg", "b.jpg")):
+    """Images, and their fixations.csv from text or bytes."""
+    fill(root / "images", *names)
+    (root / "fixations.csv").write_bytes(table.encode() if isinstance(table, str) else table)
+    return root
+
+
 def osie(root, scanpaths):
     """One image, with a list of (x, y) for each viewer."""
     fill(root / "data/stimuli", "1001.jpg")

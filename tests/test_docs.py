@@ -16,7 +16,7 @@ from PIL import Image
 import torchsal
 from tests.datasets.test_objects import LAYOUTS
 from tests.files import fill, invoke, pixels
-from tests.sets import blob, object_set, osie, points, save, toronto
+from tests.sets import blob, object_set, osie, points, save, study, toronto
 from torchsal.detectors import registry
 
 ROOT = Path(__file__).parents[1]
@@ -42,6 +42,7 @@ def workplace(tmp_path, monkeypatch, tiny_dino):
         object_set(tmp_path / "data" / name, "abc", image, mask)
     toronto(tmp_path / "data/toronto", [points(0), points(1)])
     osie(tmp_path / "data/osie", [[(9, 9), (30, 20)]])
+    study(tmp_path / "data/fixations", "image,x,y\na.jpg,30,20\nb.jpg,9,9\n")
     mit = fill(tmp_path / "data/mit1003", "ALLSTIMULI/a.jpeg")
     for kind in "fixPts", "fixMap":
         save(mit / f"ALLFIXATIONMAPS/a_{kind}.jpg", points(0) * 255)

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from scipy.io import savemat
 
 from tests.files import fill, run
 from tests.sets import blob, object_set, save
@@ -19,6 +20,7 @@ LAYOUTS = [
     ("pascal-s", "PASCAL-S/Image/{}.jpg", "PASCAL-S/Mask/{}.png"),
     ("pascal-s", "PASCALS/Imgs/{}.jpg", "PASCALS/Imgs/{}.png"),
     ("hku-is", "HKU-IS/imgs/{}.png", "HKU-IS/gt/{}.png"),
+    ("sod", "SOD/images/{}.jpg", "SOD/gt/{}.png"),
     ("folder", "images/{}.JPG", "masks/{}.png"),
     ("folder", "{}.jpg", "{}.png"),
 ]
@@ -46,7 +48,7 @@ def test_a_missing_set_names_its_layout_and_publisher(tmp_path, name):
         with pytest.raises(FileNotFoundError) as error:
             datasets.create(name, root)
         assert kind.layout in str(error.value)
-        assert name == "folder" or kind.publisher in str(error.value)
+        assert name in ("folder", "fixations") or kind.publisher in str(error.value)
 
 
 @pytest.mark.parametrize(
@@ -113,3 +115,52 @@ def test_the_two_misfits_of_duts_are_resized_with_a_note_and_no_other(tmp_path):
     assert f"resized to their masks: {stems[0]}.jpg, {stems[2]}.jpg" in dataset.notes()[1]
     with pytest.raises(ValueError, match="but its image is"):
         dataset[1]
+
+
+def test_pascal_s_is_picked_out_of_its_archive_and_out_of_other_sets(tmp_path):
+    for name, stems in ("pascal", "12"), ("ft", "123"):
+        image, mask = f"datasets/imgs/{name}/{{}}.jpg", f"datasets/masks/{name}/{{}}.png"
+        object_set(tmp_path / "salObj", stems, image, mask)
+    object_set(tmp_path / "other")
+    save(tmp_path / "salObj/algmaps/pascal/gbvs/1.png", blob())
+    votes = np.array([0, 43, 128, 149, 255], np.uint8).repeat(13)[:64] * np.ones((48, 1), np.uint8)
+    save(tmp_path / "salObj/datasets/masks/pascal/1.png", votes)
+    for root in tmp_path, tmp_path / "salObj", tmp_path / "salObj/datasets/imgs/pascal":
+        dataset = datasets.PASCALS(root)
+        assert dataset.names == ["1.jpg", "2.jpg"]
+    np.testing.assert_array_equal(dataset[0][1][0], votes >= 149)
+    assert "found 2 images, where the published set has 850" in dataset.notes()
+
+
+def test_sod_is_drawn_from_the_boundaries_that_people_agree_on(tmp_path):
+    def box(top, left, bottom, right):
+        return np.array([(top, left), (top, right), (bottom, right), (bottom, left)], np.uint16)
+
+    def chosen(confidence, *parts):
+        cells = np.empty(len(parts), object)
+        for index, part in enumerate(parts):
+            cells[index] = part
+        return cells, confidence
+
+    def sessions(*objects):
+        fields = [("BND", object), ("MMC", object)]
+        rows = [(np.array(found, fields), [48, 64]) for found in objects]
+        return {"SES": np.array(rows, [("obj", object), ("ImSize", object)])}
+
+    fill(tmp_path / "BSDS300/images", "train/8.jpg", "test/9.jpg", "test/10.jpg")
+    (tmp_path / "SOD").mkdir()
+    ring = chosen(0.9, box(1, 1, 20, 30), box(5, 5, 10, 10))
+    doubtful, unlikely = chosen(0.5, box(30, 40, 48, 64)), chosen(0.2, box(2, 2, 9, 9))
+    savemat(tmp_path / "SOD/SO8.mat", sessions([ring, doubtful], [], [chosen(1, box(9, 9, 9, 50))]))
+    savemat(tmp_path / "SOD/SO9.mat", sessions([doubtful], [unlikely]))
+    expected = np.zeros((2, 48, 64), bool)
+    expected[0, :20, :30] = expected[1, 29:, 39:] = True
+    expected[0, 5:9, 5:9], expected[0, 8, 8:50] = False, True
+    for root in tmp_path, tmp_path / "SOD":
+        dataset = datasets.SOD(root)
+        assert dataset.names == ["9.jpg", "8.jpg"]
+        np.testing.assert_array_equal([dataset[i][1][0] for i in (1, 0)], expected)
+    assert "drawn from their boundaries" in dataset.notes()[0]
+    savemat(tmp_path / "SOD/SO9.mat", {"SES": np.eye(3)})
+    with pytest.raises(ValueError, match=r"SO9\.mat has no SES"):
+        dataset[0]

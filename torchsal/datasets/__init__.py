@@ -4,7 +4,8 @@ import os
 from typing import Any
 
 from torchsal.datasets.base import SaliencyDataset
-from torchsal.datasets.fixations import MIT1003, OSIE, FixationDataset, Gaze, Toronto
+from torchsal.datasets.fixations import MIT1003, OSIE, FixationDataset, Toronto
+from torchsal.datasets.gaze import Gaze, gaze_from_points
 from torchsal.datasets.maps import read_map
 from torchsal.datasets.masks import read_mask
 from torchsal.datasets.objects import (
@@ -16,9 +17,11 @@ from torchsal.datasets.objects import (
     MSRA10K,
     MSRAB,
     PASCALS,
+    SOD,
     Folder,
     ObjectDataset,
 )
+from torchsal.datasets.study import Fixations
 
 __all__ = [
     "ASD",
@@ -32,13 +35,16 @@ __all__ = [
     "MSRAB",
     "OSIE",
     "PASCALS",
+    "SOD",
     "FixationDataset",
+    "Fixations",
     "Folder",
     "Gaze",
     "ObjectDataset",
     "SaliencyDataset",
     "Toronto",
     "create",
+    "gaze_from_points",
     "read_map",
     "read_mask",
 ]
@@ -55,7 +61,9 @@ DATASETS: dict[str, type[SaliencyDataset]] = {
     "dut-omron": DUTOMRON,
     "pascal-s": PASCALS,
     "hku-is": HKUIS,
+    "sod": SOD,
     "folder": Folder,
+    "fixations": Fixations,
 }
 
 

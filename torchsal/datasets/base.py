@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from torchsal.io import is_litter
+from torchsal.io import find_images, is_litter, is_output
 
 _SEARCH_DEPTH = 4
 
@@ -24,7 +24,7 @@ class SaliencyDataset(Dataset[tuple[Any, Any]]):
     Attributes:
         images: Each image's file.
         names: Each image's name within the set, as reports show it.
-        truth_files: The pictures that are ground truth, which are never taken for saved maps.
+        truth_files: The files that hold ground truth, which are never taken for saved maps.
 
     Raises:
         FileNotFoundError: `root` has no such layout, or a file lacks its partner.
@@ -116,6 +116,11 @@ def subfolders(folder: Path) -> list[Path]:
     """The folder's subfolders in order, less litter; none if it cannot be listed."""
     _, names, _ = next(os.walk(folder), (folder, [], []))
     return [folder / name for name in sorted(names) if not is_litter(name)]
+
+
+def photographs(folder: Path) -> list[Path]:
+    """The images below a folder, less any maps that torchsal wrote among them."""
+    return [file for file in find_images(folder) if not is_output(file)]
 
 
 def listing(items: Sequence[object], most: int = 10) -> str:

@@ -10,12 +10,21 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, get_args
 
+import torch
 from torch import Tensor
 
-from torchsal.datasets.base import SaliencyDataset, check_size, find_folder, listing, subfolders
+from torchsal.datasets import matlab
+from torchsal.datasets.base import (
+    SaliencyDataset,
+    check_size,
+    find_folder,
+    listing,
+    photographs,
+    subfolders,
+)
 from torchsal.datasets.masks import MaskReader
 from torchsal.detectors import settings
-from torchsal.io import find_images, is_output, read_image
+from torchsal.io import find_images, read_image
 from torchsal.io.decode import read_size
 from torchsal.metrics.labels import Reading
 from torchsal.ops.resample import resize
@@ -59,12 +68,15 @@ class ObjectDataset(SaliencyDataset):
     def _scan(self) -> list[Path]:
         masks = self._folder(self.mask_folder)
         images = self._folder(self.image_folder, masks.parent)
-        return self._pair(_photographs(images), find_images(masks), _stem, _stem)
+        return self._pair(photographs(images), find_images(masks), _stem, _stem)
 
     def _item(self, index: int) -> tuple[Tensor, Tensor]:
-        mask = self.reader(self.masks[index])
+        mask = self._mask(index)
         image = self._image(index, mask)
         return image, check_size(mask, image, f"the mask {self.masks[index]}")
+
+    def _mask(self, index: int) -> Tensor:
+        return self.reader(self.masks[index])
 
     def _image(self, index: int, mask: Tensor) -> Tensor:
         return read_image(self.images[index])
@@ -93,7 +105,7 @@ class ObjectDataset(SaliencyDataset):
         return images
 
     def _pair_side_by_side(self, folder: Path) -> list[Path]:
-        files = _photographs(folder)
+        files = photographs(folder)
         images = list(filter(_is_jpeg, files))
         homes = {image.parent for image in images}
         masks = (file for file in files if file.parent in homes and not _is_jpeg(file))
@@ -109,7 +121,7 @@ class ObjectDataset(SaliencyDataset):
         if not trees:
             return folder, self._pair_side_by_side(folder)
         top, masks = trees[0]
-        return top, self._pair(_photographs(top), find_images(masks), _below(top), _below(masks))
+        return top, self._pair(photographs(top), find_images(masks), _below(top), _below(masks))
 
 
 class ASD(ObjectDataset):
@@ -137,7 +149,7 @@ class ASD(ObjectDataset):
         masks = list(find_images(folder))
         stems = {mask.stem for mask in masks}
         for start in (folder.parent, self.root):
-            files = [file for file in _photographs(start) if not file.is_relative_to(folder)]
+            files = [file for file in photographs(start) if not file.is_relative_to(folder)]
             namesakes = [file for file in files if file.stem in stems]
             images = _one_each(namesakes, _stem, "share one mask", _is_jpeg)
             if images:
@@ -316,7 +328,7 @@ class PASCALS(Repackaged):
         for top in (*home.glob("*/datasets"), home / "datasets", home, *home.parents[:2]):
             images, masks = top / "imgs/pascal", top / "masks/pascal"
             if images.is_dir() and masks.is_dir():
-                return self._pair(_photographs(images), find_images(masks), _stem, _stem)
+                return self._pair(photographs(images), find_images(masks), _stem, _stem)
         return super()._scan()
 
 
@@ -338,6 +350,53 @@ class HKUIS(Repackaged):
     layout = "HKU-IS/imgs/<id>.png and HKU-IS/gt/<id>.png"
     publisher = "Li and Yu at the University of Hong Kong"
     folder_names, published_count = ("HKU-IS", "HKUIS", "HKU_IS"), 4447
+
+
+class SOD(Repackaged):
+    """300 Berkeley segmentation images, with the objects of Movahedi and Elder, POCV 2010.
+
+    It is published as seven people's boundaries, from which the masks are then drawn. Papers use
+    ready-made masks, which are read in any layout that `Folder` knows, and are preferred.
+
+    `ObjectDataset` describes the items, and `SaliencyDataset` the common arguments.
+
+    Raises:
+        FileNotFoundError: `root` has no such layout, or a file lacks its partner.
+        ValueError: Files clash; or, for an item, the ground truth has another size.
+
+    Example:
+        >>> image, mask = SOD("data/sod")[0]
+        >>> image.shape, mask.shape, mask.dtype
+        (torch.Size([3, 48, 64]), torch.Size([1, 48, 64]), torch.bool)
+    """
+
+    layout = "SOD/SO<id>.mat and BSDS300/images/*/<id>.jpg, or images/ and masks/"
+    publisher = "Movahedi and Elder at York University (boundaries) and Berkeley (images)"
+    folder_names, published_count = ("SOD",), 300
+    LEAST_CONFIDENCE = 0.7
+
+    def reading(self) -> str:
+        if self.masks[0].suffix != ".mat":
+            return super().reading()
+        return (
+            f"the objects that people agree on with a confidence of {self.LEAST_CONFIDENCE}, or "
+            "else the likeliest, drawn from their boundaries; ready-made masks may differ"
+        )
+
+    def _scan(self) -> list[Path]:
+        home = self._home()
+        boundaries = sorted(home.glob("SO*.mat"))
+        if not boundaries or _trees(home):
+            return super()._scan()
+        stems = {file.stem[2:] for file in boundaries}
+        files = photographs(self._folder("BSDS300", home) / "images")
+        images = [file for file in files if file.stem in stems]
+        return self._pair(images, boundaries, _stem, lambda file: file.stem[2:])
+
+    def _mask(self, index: int) -> Tensor:
+        if (file := self.masks[index]).suffix != ".mat":
+            return super()._mask(index)
+        return torch.from_numpy(matlab.read_boundaries(file, self.LEAST_CONFIDENCE))[None]
 
 
 class Folder(ObjectDataset):
@@ -385,11 +444,6 @@ def _trees(folder: Path) -> list[tuple[Path, Path]]:
     images = [children[name] for name in _IMAGE_FOLDERS if name in children]
     masks = [children[name] for name in _MASK_FOLDERS if name in children]
     return list(zip(images[:1], masks[:1], strict=False))
-
-
-def _photographs(folder: Path) -> list[Path]:
-    """The images below a folder, less any maps that torchsal wrote among them."""
-    return [file for file in find_images(folder) if not is_output(file)]
 
 
 def _one_each(
