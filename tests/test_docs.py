@@ -32,7 +32,7 @@ PUBLIC = {
     for name in space.__all__
     if callable(getattr(space, name))
 }
-NEVER_RAISE = {"Gaze", "is_litter", "is_output", "list_detectors", "output_names"}
+NEVER_RAISE = {"PairedTest", "Gaze", "is_litter", "is_output", "list_detectors", "output_names"}
 
 
 @pytest.fixture

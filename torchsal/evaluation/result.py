@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
 from typing import NamedTuple
 
 from torch import Tensor
@@ -9,6 +10,7 @@ from torch import Tensor
 from torchsal.datasets.base import listing
 from torchsal.evaluation.experiment import Experiment
 from torchsal.evaluation.kinds import KINDS
+from torchsal.evaluation.significance import Tests, compare_pairs
 from torchsal.metrics import FixationScores, ObjectScores, Scores, SegmentScores
 from torchsal.metrics.scores import Statistics
 
@@ -88,6 +90,11 @@ class Evaluation(Mapping[str, dict[str, float]]):
     def intervals(self, label: str) -> dict[str, tuple[float, float]]:
         """The 95% bootstrap interval of each of a method's scores."""
         return {k: v for part in self.accumulators[label] for k, v in part.intervals().items()}
+
+    @cached_property
+    def paired_tests(self) -> dict[str, Tests]:
+        """`{metric: {(label, other): PairedTest}}`, for every two methods in either order."""
+        return compare_pairs(self.accumulators)
 
     def per_image(self, label: str) -> dict[str, Tensor]:
         """A method's scores of each image in `names`; NaN where one is undefined."""

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from torchsal.io.writers import LEDGERED, PICTURES, Content, Mark, Writer
+from torchsal.io.writers import LEDGER, LEDGERED, PICTURES, Content, Mark, Writer
 
 _TEMPORARY = re.compile(r"\.torchsal-[0-9a-f]{16}\.tmp")
 
@@ -73,6 +73,14 @@ def remove(path: Path, writer: Writer[Any]) -> None:
         if os.path.lexists(path):
             require_free(path, writer)
             path.unlink()
+
+
+def remove_if_empty(folder: Path) -> None:
+    """Remove a folder in which nothing is left but the list of what `save_files` wrote."""
+    with contextlib.suppress(OSError):
+        if [path.name for path in folder.iterdir()] == [LEDGER]:
+            (folder / LEDGER).unlink()
+        folder.rmdir()
 
 
 def sweep(folder: Path) -> None:

@@ -23,6 +23,8 @@ Content = TypeVar("Content")
 #: A JSON object that says what a file was made from.
 Mark = dict[str, Any]
 
+LEDGER = ".torchsal-written"
+
 _KEY = "torchsal"
 # 2 added the digest of the source's bytes, and holds the recipe as an object.
 _FORMAT = 2
@@ -201,17 +203,15 @@ class Log(Writer[list[str]]):
 class Ledgered(Writer[bytes]):
     """Bytes with no room for a mark. A hidden file beside them lists the digests of all such."""
 
-    _LEDGER = ".torchsal-written"
-
     def encode(self, content: bytes, mark: Mark) -> bytes:
         return content
 
     def announce(self, path: Path, encoded: bytes) -> None:
-        with path.with_name(self._LEDGER).open("ab") as ledger:
+        with path.with_name(LEDGER).open("ab") as ledger:
             ledger.write(_digest(encoded) + b"\n")
 
     def read_mark(self, path: Path) -> Mark | None:
-        ledger = path.with_name(self._LEDGER)
+        ledger = path.with_name(LEDGER)
         return {} if ledger.exists() and _digest(path.read_bytes()) in ledger.read_bytes() else None
 
 

@@ -1,0 +1,1 @@
+"""Results as files: tables, figures and web pages. `files.py` puts them together."""

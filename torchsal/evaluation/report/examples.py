@@ -1,0 +1,175 @@
+"""Single images beside their maps. No map was kept, so these few are computed again."""
+
+from __future__ import annotations
+
+import math
+import posixpath
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import torch
+from PIL import Image, ImageOps
+from torch import Tensor
+
+from torchsal.datasets import Gaze
+from torchsal.detectors.pictures import to_picture
+from torchsal.draw import overlay
+from torchsal.evaluation.report.figures import DPI, lettering, styled
+from torchsal.evaluation.report.sections import Result, Section, labels_of, sections
+from torchsal.ops.maps import stretch, to_bytes
+from torchsal.ops.resample import fit, resize
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_TELLING, _MOST_NAMED = 6, 40
+_WIDTH, _GAP = 252, 6  # pixels; eight columns fill the width of a page
+_HEIGHTS = _WIDTH // 2, _WIDTH * 3 // 2
+
+
+class Example(NamedTuple):
+    """Small uint8 pictures of one image."""
+
+    image: Tensor
+    truth: Tensor
+    maps: dict[str, Tensor]
+
+
+def plot_examples(
+    result: Result, images: Sequence[str] = (), *, labels: Sequence[str] | None = None
+) -> Figure:
+    """A Matplotlib figure with a row for each image: itself, its ground truth and each map.
+
+    Args:
+        result: An `Evaluation`, or a `Comparison`, whose first level of noise is shown.
+        images: Up to 40 names, as `x.jpg`, `x` or `set/x.jpg`. By default six that run from easy to
+            hard, each the one of its difficulty on which the methods differ most.
+        labels: The methods to show; by default all.
+
+    Raises:
+        ValueError: There is no such image or method.
+
+    Example:
+        >>> result = torchsal.evaluate(["center"], torchsal.datasets.ECSSD("data/ecssd"))
+        >>> [text.get_text() for text in plot_examples(result, ["b"]).axes[0].texts]
+        ['Image', 'Ground truth', 'center', 'b.jpg']
+    """
+    parts = sections(result)
+    labels = labels_of(parts, labels)
+    parts = [part for part in parts if part.noise == parts[0].noise]
+    check_images(images, {part.name: part.evaluation.experiment.names for part in parts})
+    chosen = [(part, row) for name in images for part in parts for row in named(part, name)]
+    share = max(2, _TELLING // len(parts))
+    chosen = chosen or [(part, row) for part in parts for row in _telling(part, labels, share)]
+    rows = [_cells(part, row, labels) for part, row in chosen]
+    names = [
+        f"{part.name}/" * (len(parts) > 1) + part.evaluation.names[row] for part, row in chosen
+    ]
+    return _grid(rows, ["Image", "Ground truth", *labels], names)
+
+
+def check_images(images: Sequence[str], names: Mapping[str, Sequence[str]]) -> None:
+    """Raise a `ValueError` unless each image is among the names of some set."""
+    if isinstance(images, str) or len(images) > _MOST_NAMED:
+        raise ValueError(f"the images to show must be a list of at most {_MOST_NAMED} names")
+    for image in images:
+        if not any(_matches(image, within, some) for within, some in names.items()):
+            example = next(iter(names.values()))[0]
+            raise ValueError(f"no image to be scored is named {image!r}; one is {example!r}")
+
+
+def named(section: Section, image: str) -> list[int]:
+    """The rows of the scored images that go by this name."""
+    return _matches(image, section.name, section.evaluation.names)
+
+
+def extremes(section: Section, label: str, count: int) -> dict[str, list[tuple[int, float]]]:
+    """The rows and scores of a method's best images, and of its worst."""
+    scores = enumerate(section.evaluation.per_image(label)[section.ranked_by].tolist())
+    ranking = sorted((x for x in scores if not math.isnan(x[1])), key=lambda x: -x[1])
+    best = min(count, (len(ranking) + 1) // 2)
+    return {"Best": ranking[:best], "Worst": ranking[best:][::-1][:count]}
+
+
+def example(section: Section, row: int, labels: Iterable[str], side: int) -> Example:
+    """One image as the methods saw it, and their maps, with this longer side at most."""
+    experiment = section.evaluation.experiment
+    sample = experiment.load(section.evaluation.positions[row])
+    images = experiment.images([sample])
+
+    def small(planes: Tensor) -> Tensor:
+        resized = resize(planes[None].float(), fit(planes.shape[-2:], side))[0]
+        return to_bytes(resized.clamp(0, 1)).cpu()
+
+    truth = (
+        stretch(sample.truth.density.float()) if isinstance(sample.truth, Gaze) else sample.truth
+    )
+    maps = {label: experiment.maps(label, [sample], images)[0] for label in labels}
+    return Example(
+        small(images[0]), small(truth), {k: small(stretch(x.float())) for k, x in maps.items()}
+    )
+
+
+def _matches(image: str, within: str, names: Sequence[str]) -> list[int]:
+    wanted = {image, image.removeprefix(f"{within}/")}
+    exact = [row for row, name in enumerate(names) if name in wanted]
+    return exact or [row for row, name in enumerate(names) if posixpath.splitext(name)[0] in wanted]
+
+
+def _telling(section: Section, labels: Sequence[str], count: int) -> list[int]:
+    """No method is favoured: the choice looks only at the mean and the spread of their scores."""
+    evaluation, empty = section.evaluation, set(section.evaluation.empty)
+    present = [label for label in labels if label in evaluation] or list(evaluation)
+    scores = torch.stack([evaluation.per_image(label)[section.ranked_by] for label in present])
+    rows = torch.tensor([row for row, name in enumerate(evaluation.names) if name not in empty])
+    rows = rows[scores.mean(0)[rows].argsort(descending=True, stable=True)]
+    spread = scores.std(0, correction=0)
+    return [int(some[spread[some].argmax()]) for some in rows.tensor_split(min(count, len(rows)))]
+
+
+def _cells(section: Section, row: int, labels: Sequence[str]) -> list[Image.Image | None]:
+    present = [label for label in labels if label in section.evaluation]
+    image, truth, maps = example(section, row, present, _HEIGHTS[1])
+    cells = [truth, *map(maps.get, labels)]
+    if section.has_fixations:
+        cells = [None if cell is None else overlay(image, cell) for cell in cells]
+    height = min(max(round(_WIDTH * image.shape[1] / image.shape[2]), _HEIGHTS[0]), _HEIGHTS[1])
+    return [
+        None if cell is None else ImageOps.pad(to_picture(cell), (_WIDTH, height), color="white")
+        for cell in (image, *cells)
+    ]
+
+
+def _grid(
+    rows: Sequence[Sequence[Image.Image | None]], titles: Sequence[str], names: Sequence[str]
+) -> Figure:
+    """The cells are pasted into one picture, since axes for each would take ten times as long."""
+    from matplotlib.figure import Figure
+
+    heights = [max(cell.height for cell in cells if cell) for cells in rows]
+    step = _WIDTH + _GAP
+    size = len(titles) * step - _GAP, sum(heights) + (len(rows) - 1) * _GAP
+    sheet, top = Image.new("RGB", size, "white"), 0
+    with styled():
+        figure = Figure(figsize=(size[0] / DPI, size[1] / DPI))
+        axes = figure.add_axes((0, 0, 1, 1))
+        axes.set_axis_off()
+        for column, title in enumerate(titles):
+            shown = axes.text(column * step + _WIDTH / 2, -3 * _GAP, "", ha="center", size=7)
+            shown.set(**lettering(title, 14))
+        for cells, height, name in zip(rows, heights, names, strict=True):
+            for column, cell in enumerate(cells):
+                if cell:
+                    sheet.paste(cell, (column * step, top))
+            place: dict[str, Any] = {
+                "ha": "center",
+                "va": "bottom",
+                "rotation": 90,
+                "rotation_mode": "anchor",
+            }
+            shown = axes.text(-_GAP, top + height / 2, "", **place, size=5, color="0.35")
+            shown.set(**lettering(name, height // 13))
+            top += height + _GAP
+        axes.imshow(np.asarray(sheet), interpolation="none")
+    return figure

@@ -1,0 +1,101 @@
+"""The look of every figure, and its files. Matplotlib is slow to import, so that is put off."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import io
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from PIL import Image
+
+from torchsal.evaluation.report import text
+from torchsal.io.original import Picture
+from torchsal.io.writers import PNG
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+FORMATS = ("png", "pdf", "svg")
+DPI = 300
+
+_FONT = "DejaVu Sans"  # It comes with Matplotlib.
+_STYLE = {
+    "font.size": 8,
+    "axes.titlesize": 8,
+    "xtick.labelsize": 7,
+    "ytick.labelsize": 7,
+    "axes.linewidth": 0.6,
+    "xtick.major.width": 0.6,
+    "ytick.major.width": 0.6,
+    "grid.color": "0.9",
+    "grid.linewidth": 0.5,
+    "lines.linewidth": 1.2,
+    "legend.frameon": False,
+    "text.hinting": "none",  # Text has one size in all formats.
+    "pdf.fonttype": 42,  # Publishers refuse Type 3 fonts.
+    "svg.fonttype": "none",
+    "svg.hashsalt": "torchsal",
+}
+_UNDATED = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
+_MARGIN = 0.04  # inches
+
+
+@contextlib.contextmanager
+def styled() -> Iterator[None]:
+    """Settings of our own, whatever the user's are, which come back afterwards."""
+    import matplotlib.style
+
+    with matplotlib.style.context(["default", _STYLE]):
+        yield
+
+
+def encode(figure: Figure, formats: Sequence[str] = FORMATS) -> dict[str, bytes]:
+    """By format, the figure cut to its content. The same figure always gives the same bytes."""
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+
+    files = {}
+    with styled():
+        if figure.get_layout_engine():
+            figure.draw_without_rendering()
+        box = figure.get_tightbbox(FigureCanvasAgg(figure).get_renderer()).padded(_MARGIN)
+        for format in formats:
+            file = io.BytesIO()
+            options: dict[str, Any] = {"metadata": _UNDATED.get(format)}
+            if format == "png":
+                options = {"pil_kwargs": {"compress_level": 0}}
+            figure.savefig(file, format=format, dpi=DPI, bbox_inches=box, **options)
+            # With the mark, a PNG is never taken for one of a dataset's files.
+            is_png = format == "png"
+            files[format] = (
+                PNG.encode(Picture(Image.open(file).convert("RGB"), dpi=(DPI, DPI)), {})
+                if is_png
+                else file.getvalue()
+            )
+    return files
+
+
+def lettering(name: str, width: int) -> dict[str, Any]:
+    """The properties of a `Text` that shows a user's name as it is, on lines of this width."""
+    lines = text.wrapped(name, width)
+    fonts = {character: _font_of(character) for character in "".join(lines)}
+    shown = ("".join(x if fonts[x] else text.code_point(x) for x in line) for line in lines)
+    families = dict.fromkeys([_FONT, *filter(None, fonts.values()), "sans-serif"])
+    return {"text": "\n".join(shown), "parse_math": False, "fontfamily": list(families)}
+
+
+@functools.cache
+def _font_of(character: str) -> str | None:
+    """An installed font that has the character."""
+    from matplotlib import font_manager
+
+    plain = (font for font in font_manager.fontManager.ttflist if font.weight == 400)
+    # Matplotlib's last resort has a box for every character.
+    others = sorted({font.name for font in plain if not font.name.startswith("Last Resort")})
+    for family in (_FONT, *others):
+        file = font_manager.findfont(font_manager.FontProperties(family=[family]))
+        with contextlib.suppress(OSError, RuntimeError):
+            if font_manager.get_font(file).get_char_index(ord(character)):
+                return family
+    return None
