@@ -7,6 +7,7 @@ from torchsal.cli.catalog import list_command
 from torchsal.cli.demo import demo_command
 from torchsal.cli.eval import eval_command
 from torchsal.cli.run import run_command
+from torchsal.cli.video import video_command
 
 
 class _Commands(click.Group):
@@ -37,3 +38,4 @@ main.add_command(demo_command)
 main.add_command(eval_command)
 main.add_command(list_command)
 main.add_command(run_command)
+main.add_command(video_command)

@@ -8,11 +8,13 @@ import contextlib
 import os
 import re
 import secrets
+import shutil
+import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
-from torchsal.io.writers import LEDGER, LEDGERED, PICTURES, Content, Mark, Writer
+from torchsal.io.writers import LEDGER, LEDGERED, PICTURES, Content, Encoded, Mark, Writer
 
 _TEMPORARY = re.compile(r"\.torchsal-[0-9a-f]{16}\.tmp")
 
@@ -67,6 +69,12 @@ def save(
         return place()
 
 
+def scratch(folder: Path) -> IO[bytes]:
+    """A nameless file in the folder, for content too long to hold. A kill leaves no trace."""
+    require_folder(folder, [])
+    return tempfile.TemporaryFile(dir=folder)
+
+
 def remove(path: Path, writer: Writer[Any]) -> None:
     """Remove a file if it is torchsal's own and unedited, and its folder allows that."""
     with contextlib.suppress(OSError):
@@ -112,7 +120,7 @@ def save_files(folder: Path, files: Mapping[str, bytes]) -> None:
 
 @contextlib.contextmanager
 def _staged(
-    path: Path, encoded: bytes, writer: Writer[Any], guard: Guard | None = None
+    path: Path, encoded: Encoded, writer: Writer[Any], guard: Guard | None = None
 ) -> Iterator[Callable[[], bool]]:
     """Write under a hidden name. The result gives the file its own, and says if that was in use."""
     temporary = path.with_name(f".torchsal-{secrets.token_hex(8)}.tmp")
@@ -125,16 +133,25 @@ def _staged(
                 temporary.replace(path)
                 return existed
             except FileNotFoundError:  # Another process took it for a leftover.
-                temporary.write_bytes(encoded)
+                _write(temporary, encoded)
         return False
 
     try:
         writer.announce(path, encoded)
-        temporary.write_bytes(encoded)
+        _write(temporary, encoded)
         yield place
     finally:
         with contextlib.suppress(OSError):
             temporary.unlink()
+
+
+def _write(path: Path, encoded: Encoded) -> None:
+    if isinstance(encoded, bytes):
+        path.write_bytes(encoded)
+        return
+    encoded.seek(0)
+    with path.open("wb") as file:
+        shutil.copyfileobj(encoded, file)
 
 
 def _claim(path: Path, temporary: Path) -> bool:

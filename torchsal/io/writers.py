@@ -9,7 +9,7 @@ import zlib
 from abc import ABC, abstractmethod
 from io import BytesIO
 from pathlib import Path
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import IO, Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 from PIL import Image
@@ -22,6 +22,8 @@ Content = TypeVar("Content")
 
 #: A JSON object that says what a file was made from.
 Mark = dict[str, Any]
+#: A file's bytes, or an open file that has them.
+Encoded = bytes | IO[bytes]
 
 LEDGER = ".torchsal-written"
 
@@ -34,16 +36,17 @@ class Writer(ABC, Generic[Content]):
     """One kind of file. A writer makes and judges bytes; only `store` puts them on disk."""
 
     suffix: ClassVar[str] = ""
+    made_from: ClassVar[str] = "picture"
 
     @abstractmethod
-    def encode(self, content: Content, mark: Mark) -> bytes:
+    def encode(self, content: Content, mark: Mark) -> Encoded:
         """The file's bytes, with the mark in them if they have room for it."""
 
     @abstractmethod
     def read_mark(self, path: Path) -> Mark | None:
         """The mark of a regular file; None unless this writer made it."""
 
-    def announce(self, path: Path, encoded: bytes) -> None:
+    def announce(self, path: Path, encoded: Any) -> None:
         """Record elsewhere, before they appear, what the bytes cannot say themselves."""
 
     def is_whole(self, path: Path, mark: Mark) -> bool:
@@ -186,6 +189,46 @@ class Json(Sealed[dict[str, Any]]):
         return True
 
 
+@dataclasses.dataclass(frozen=True)
+class Movie(Writer[IO[bytes]]):
+    """A finished video in an open file. The mark goes at its end, in a block that players skip.
+
+    An editor drops that block, as it would not drop a tag, and a change in place breaks its seal.
+    """
+
+    made_from = "video"
+    is_matroska: bool
+
+    def encode(self, content: IO[bytes], mark: Mark) -> IO[bytes]:
+        length = content.seek(0, os.SEEK_END)
+        mark = {"format": _FORMAT, "seal": [self._checksum(content, length), length], **mark}
+        note = json.dumps({_KEY: mark}).encode()
+        void, free = b"\xec\x01" + len(note).to_bytes(7), (8 + len(note)).to_bytes(4) + b"free"
+        content.write((void if self.is_matroska else free) + note)
+        return content
+
+    def read_mark(self, path: Path) -> Mark | None:
+        note = re.search(
+            rb'{"torchsal": {"format": \d+, "seal": \[\d+, \d+].*\Z', _tail(path, 2**15)
+        )
+        try:
+            return json.loads(note[0])[_KEY] if note else None
+        except ValueError:
+            return None
+
+    def was_edited(self, path: Path, mark: Mark) -> bool:
+        checksum, length = mark["seal"]
+        with path.open("rb") as file:
+            return self._checksum(file, length) != checksum
+
+    @staticmethod
+    def _checksum(file: IO[bytes], length: int, block: int = 2**20) -> int:
+        checksum = file.seek(0)
+        for start in range(0, length, block):
+            checksum = zlib.crc32(file.read(min(block, length - start)), checksum)
+        return checksum
+
+
 class Log(Writer[list[str]]):
     """Lines of text under a first line that is their mark."""
 
@@ -226,9 +269,9 @@ PICTURES: dict[str, Writer[Any]] = {
 }
 
 
-def _tail(path: Path) -> bytes:
+def _tail(path: Path, length: int = 256) -> bytes:
     with path.open("rb") as file:
-        file.seek(max(0, file.seek(0, os.SEEK_END) - 256))
+        file.seek(max(0, file.seek(0, os.SEEK_END) - length))
         return file.read()
 
 

@@ -96,7 +96,7 @@ class Outputs:
     def _guard(self, claim: Claim, found: Mark) -> None:
         if not self._overwrite and not _same_image(found, claim.mark):
             raise FileExistsError(
-                f"{claim.output} is the output of another picture: "
+                f"{claim.output} is the output of another {self._writer.made_from}: "
                 "use another folder, or --overwrite to replace it"
             )
 

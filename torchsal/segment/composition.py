@@ -58,8 +58,7 @@ class Composition(nn.Module):
         shown = to_floats(undo_normalization(small, self.subject.mean, self.subject.std))
         found = self.subject(small), self.gaze(shown), shown.expand(-1, 3, -1, -1)
         with torch.autocast(images.device.type, enabled=False), use_backend(self.subject.backend):
-            subject, gaze, colors = (resize(x, (_SIDE, _SIDE)) for x in found)
-            planes = compose(subject, gaze, colors, width / height)
+            planes = compose(*found, width / height)
         return planes.view(*batch, *planes.shape[1:])
 
 
@@ -73,7 +72,8 @@ def _shrunk(images: Tensor) -> Tensor:
 
 
 def compose(subject: Tensor, gaze: Tensor, images: Tensor, aspect: float) -> Tensor:
-    """`Composition`'s planes, from square (B, 1, S, S) maps of images of this width / height."""
+    """`Composition`'s planes, from float images of this width / height and their maps."""
+    subject, gaze, images = (resize(x, (_SIDE, _SIDE)) for x in (subject, gaze, images))
     steps = (torch.arange(_SIDE, dtype=gaze.dtype, device=gaze.device) + 0.5) / _SIDE
     down, across = steps[:, None], steps
     top, bottom = quantiles(subject.sum(3, keepdim=True).mT, (0.015, 0.985)).split(1, 3)

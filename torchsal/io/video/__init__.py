@@ -1,0 +1,1 @@
+"""Video files, through PyAV: `read` gives upright frames, `pixels` converts, `write` encodes."""

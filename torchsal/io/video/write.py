@@ -1,0 +1,121 @@
+"""New frames in a file, with the timing and the sound of the video that they are made from."""
+
+import heapq
+from collections.abc import Iterator
+from fractions import Fraction
+from itertools import chain
+from typing import IO, NamedTuple, cast
+
+import av
+from av import AudioStream, Packet, VideoFrame, VideoStream
+from av.container import InputContainer, OutputContainer
+
+from torchsal.io.video.pixels import tags
+from torchsal.io.video.read import Video
+
+
+class _Container(NamedTuple):
+    name: str
+    encoders: tuple[str, str]  # for 8 bits and for 10
+    sounds: tuple[str, ...]  # the codecs that players expect in it
+    sound_encoder: str  # for any other
+
+    @property
+    def is_matroska(self) -> bool:
+        return self.name in ("matroska", "webm")
+
+
+_MPEG = "libx264", "libx265"
+_APPLE = "aac", "ac3", "alac", "eac3"
+_PCM = "pcm_s16be", "pcm_s16le", "pcm_s24be", "pcm_s24le"
+CONTAINERS = {
+    ".mp4": _Container("mp4", _MPEG, (*_APPLE, "opus"), "aac"),
+    ".mov": _Container("mov", _MPEG, (*_APPLE, *_PCM), "aac"),
+    ".mkv": _Container(
+        "matroska", _MPEG, (*_APPLE, *_PCM, "dts", "flac", "mp3", "opus", "vorbis"), "aac"
+    ),
+    ".webm": _Container("webm", ("libvpx-vp9",) * 2, ("opus", "vorbis"), "libopus"),
+}
+_SETTINGS = {
+    "libx264": {"preset": "superfast", "crf": "22"},
+    "libx265": {"preset": "ultrafast", "crf": "20", "x265-params": "log-level=none"},
+    "libvpx-vp9": {"deadline": "realtime", "cpu-used": "8", "row-mt": "1", "crf": "28", "b": "0"},
+}
+_CREDITS = "title", "artist", "copyright", "language"  # and no other tag: some give the location
+_SAMPLE_RATE, _BITS_A_CHANNEL = 48000, 80000
+
+
+def write_video(file: IO[bytes], suffix: str, video: Video, frames: Iterator[VideoFrame]) -> None:
+    """Encode frames that have the times of the video's own, and copy its sound beside them."""
+    kind, first = CONTAINERS[suffix], next(frames)
+    with video.open() as source, av.open(file, "w", kind.name) as output:
+        output.metadata.update(_credits(source.metadata))
+        picture = _add_picture(output, kind, video, first)
+        tracks = {x.index: _add_track(output, kind, x) for x in source.streams.audio if x.cctx}
+        output.start_encoding()
+        packets = _encoded(picture, chain([first], frames)), _sound(source, tracks, video.origin)
+        for packet in heapq.merge(*packets, key=lambda x: (x.dts or 0) * x.time_base):
+            output.mux(packet)
+
+
+def _add_picture(
+    output: OutputContainer, kind: _Container, video: Video, first: VideoFrame
+) -> VideoStream:
+    encoder = kind.encoders[first.format.components[0].bits > 8]
+    stream = cast(VideoStream, output.add_stream(encoder, video.rate, _SETTINGS[encoder]))
+    codec = stream.cctx
+    codec.width, codec.height, codec.pix_fmt = first.width, first.height, first.format.name
+    stream.time_base = codec.time_base = video.time_base
+    codec.sample_aspect_ratio = video.pixel_aspect
+    codec.thread_type = "AUTO"
+    codec.max_b_frames = 0  # With them, an MP4 of varying rate gets a wrong length.
+    for name, value in tags(first).items():
+        setattr(codec, name, value)
+    if encoder == "libx265" and not kind.is_matroska:
+        codec.codec_tag = "hvc1"  # Apple's players take no other.
+    return stream
+
+
+def _encoded(stream: VideoStream, frames: Iterator[VideoFrame]) -> Iterator[Packet]:
+    durations = {}  # Not every encoder passes them on, and the last one is the video's end.
+    for frame in chain(frames, [None]):
+        if frame is not None:
+            durations[frame.pts] = frame.duration
+        for packet in stream.encode(frame):
+            packet.duration = durations.pop(packet.pts, 0)
+            yield packet
+
+
+def _add_track(output: OutputContainer, kind: _Container, source: AudioStream) -> AudioStream:
+    # A trimmed MP4 still has the sound from before its start, which only its own kind can hide.
+    is_trimmed = source.cctx.initial_padding > source.cctx.sample_rate / 10
+    if source.cctx.codec.canonical_name in kind.sounds and not (is_trimmed and kind.is_matroska):
+        track = output.add_stream_from_template(source)
+    else:
+        track = cast(AudioStream, output.add_stream(kind.sound_encoder, _SAMPLE_RATE))
+        channels = min(source.cctx.channels, 8)
+        track.cctx.layout, track.cctx.bit_rate = f"{channels}c", channels * _BITS_A_CHANNEL
+    track.metadata.update(_credits(source.metadata))
+    track.disposition = source.disposition
+    return track
+
+
+def _sound(
+    source: InputContainer, tracks: dict[int, AudioStream], origin: Fraction
+) -> Iterator[Packet]:
+    for packet in (
+        source.demux(tuple(x for x in source.streams.audio if x.index in tracks)) if tracks else ()
+    ):
+        track, shift = tracks[packet.stream_index], round(origin / packet.time_base)
+        if packet.pts is not None:
+            packet.pts = packet.dts = packet.pts - shift
+        if track.cctx.is_encoder:
+            for samples in packet.decode() if packet.size else [*packet.decode(), None]:
+                yield from track.encode(samples)
+        elif packet.size:
+            packet.stream = track
+            yield packet
+
+
+def _credits(metadata: dict[str, str]) -> dict[str, str]:
+    return {key: value for key, value in metadata.items() if key.lower() in _CREDITS}
