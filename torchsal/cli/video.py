@@ -62,7 +62,7 @@ def video_command(
     try:
         import av
     except ImportError as error:
-        raise click.ClickException('video files need PyAV: pip install "av>=19"') from error
+        raise click.ClickException('video files need PyAV: pip install "av>=19.2"') from error
 
     import_torch()
     from torchsal import VideoSaliency
