@@ -2,82 +2,107 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
 import warnings
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+from click.core import ParameterSource
 
 from torchsal.cli.options import (
     build_detector,
     choose_device,
     detector_options,
-    parse_methods,
     parse_settings,
     postprocessing,
     single,
 )
 from torchsal.cli.startup import import_torch
+from torchsal.cli.study import parse_rows, parse_sets, saved_rows
 
 if TYPE_CHECKING:
-    from torchsal.datasets import SaliencyDataset
-    from torchsal.evaluation import Evaluation
+    from torchsal.evaluation import Comparison
 
 DEFAULT_METHODS = "mspca,msnr"
 BASELINE = "center"
 
+# The options that belong to one kind of set. Any other has its published rule.
+_KIND_OF = {"masks": "folder", "sigma": "fixations", "origin": "fixations"}
+_NOT_RECORDED = ("output", "batch_size", "workers")  # They change no score.
+
 
 @click.command("eval")
-@click.argument("dataset_name", metavar="DATASET")
-@click.argument("root", type=click.Path(path_type=Path))
+@click.argument("words", metavar="[NAME=]DATASET ROOT ...", nargs=-1, required=True)
 @click.option(
     "-m",
     "--methods",
     multiple=True,
-    metavar="A,B",
-    help=f"See `torchsal list`; or package.module:Name.  "
+    metavar="A,LABEL=B",
+    help=f"See `torchsal list`; or package.module:Name. A label names a row, also for --set.  "
     f"[default: {DEFAULT_METHODS}, unless there are --maps]",
 )
 @click.option(
     "--maps",
     "map_folders",
     multiple=True,
-    type=click.Path(exists=True, file_okay=False, path_type=Path),
-    metavar="DIR",
-    help="Score the maps saved here, named after the images. May be repeated.",
+    metavar="[LABEL=]DIR",
+    help="Score the maps saved here, named after the images; those of several sets in subfolders "
+    "named after the sets, or where {set} stands in DIR. May be repeated.",
 )
 @single(
     "-o",
     "--output",
     type=click.Path(file_okay=False, path_type=Path),
     metavar="DIR",
-    help="Write scores.json, per_image.csv, curves.png and report.html here.",
+    help="Write the scores, tables, figures and report.html here. An interrupted run resumes.",
 )
-@single(
+@click.option(
     "--noise",
+    multiple=True,
     type=click.FloatRange(0, 1),
-    default=0.0,
+    default=[0.0],
     metavar="SIGMA",
-    help="Add seeded Gaussian noise; SIGMA is a share of the dynamic range, such as 0.24.",
+    help="Add seeded Gaussian noise; SIGMA is a share of the dynamic range, such as 0.24. "
+    "May be repeated.",
 )
-@single("--limit", type=click.IntRange(min=1), metavar="N", help="Take the first N images.")
+@click.option(
+    "--image",
+    "images",
+    multiple=True,
+    metavar="NAME",
+    help="Show this image in the figure of examples. May be repeated.  [default: telling ones]",
+)
+@single("--limit", type=click.IntRange(min=1), metavar="N", help="Take each set's first N images.")
 @single(
     "--masks",
     type=click.Choice(["auto", "graded", "labels"]),
     help="For folder: levels above 128 are object, or every value but 0.  [default: auto]",
 )
+@single(
+    "--sigma",
+    type=click.FloatRange(min=0, min_open=True),
+    metavar="PIXELS",
+    help="For fixations: the blur that makes their density.  [default: 3% of the longer side]",
+)
+@single(
+    "--origin",
+    type=click.IntRange(0, 1),
+    metavar="0|1",
+    help="For fixations: whether x and y count from 0, or from 1 as in MATLAB.  [default: 0]",
+)
 @click.option("--no-segment", is_flag=True, help="Leave out the mean-shift scores, the slowest.")
 @detector_options
 def eval_command(
-    dataset_name: str,
-    root: Path,
+    words: tuple[str, ...],
     methods: tuple[str, ...],
-    map_folders: tuple[Path, ...],
+    map_folders: tuple[str, ...],
     output: Path | None,
-    noise: float,
+    noise: tuple[float, ...],
+    images: tuple[str, ...],
     limit: int | None,
-    masks: str | None,
     no_segment: bool,
     assignments: tuple[str, ...],
     blur: float,
@@ -85,82 +110,122 @@ def eval_command(
     device: str | None,
     batch_size: int | None,
     workers: int | None,
+    **reading: Any,
 ) -> None:
-    """Score methods on a dataset, beside a centred Gaussian.
+    """Score methods on one or more datasets, beside a centred Gaussian.
 
-    DATASET is toronto, mit1003, osie, asd, msra-b, msra10k, ecssd, duts, dut-omron, or folder for
-    any images with masks. Under torchrun, the processes share the images.
+    DATASET is toronto, mit1003, osie, asd, msra-b, msra10k, ecssd, duts, dut-omron, pascal-s,
+    hku-is or sod; folder, for any images with masks; or fixations, for any with a fixations.csv.
+    Under torchrun, the processes share the images.
     """
-    names = parse_methods(methods if methods or map_folders else [DEFAULT_METHODS])
-    if assignments and not names:
+    sources = parse_sets(words)
+    rows = parse_rows(methods if methods or map_folders else [DEFAULT_METHODS])
+    if assignments and not rows:
         raise click.UsageError("--set needs a method in -m")
-    if masks and dataset_name.lower() != "folder":
-        raise click.UsageError("--masks is for folder: a named set keeps its published rule")
-    settings = parse_settings(names, assignments)
+    if images and not output:
+        raise click.UsageError("--image is for the figure that -o writes")
+    settings = parse_settings(rows, assignments)
+    options = _options_by_kind(reading, {source.kind for source in sources.values()})
 
     import_torch()
+    from torch.nn import Sequential
     from torch.utils.data import Subset
 
     from torchsal import datasets, distributed, evaluation
+    from torchsal.evaluation.report.examples import check_images
 
-    place = choose_device(device)
+    place, levels = choose_device(device), list(dict.fromkeys(noise))
     chosen: dict[str, Any] = {
-        name: build_detector(name, settings[name], blur, center_prior).to(place) for name in names
+        label: build_detector(name, settings[label], blur, center_prior).to(place)
+        for label, name in rows.items()
     }
-    with distributed.process_group(), warnings.catch_warnings():
+    stages = Sequential(*postprocessing(blur, center_prior))
+    with distributed.process_group(), _plain_messages(), contextlib.ExitStack() as resuming:
+        sets = {
+            name: datasets.create(kind, root, **options.get(kind, {}))
+            for name, (kind, root) in sources.items()
+        }
+        for option in dict.fromkeys(map_folders):
+            chosen |= saved_rows(option, sources, sets, stages or None, {*chosen, BASELINE})
+        # The baseline stays plain, unless it was asked for by name.
+        chosen.setdefault(BASELINE, build_detector(BASELINE, {}, 0.0, False))
+        check_images(images, {name: dataset.names[:limit] for name, dataset in sets.items()})
+        if output:
+            evaluation.check_folder(output, sets=list(sets), noise=levels)
+        result = evaluation.compare(
+            chosen,
+            {name: Subset(dataset, range(len(dataset))[:limit]) for name, dataset in sets.items()},
+            noise=levels,
+            segment=not no_segment,
+            device=place,
+            batch_size=batch_size,
+            workers=workers,
+            sharded=distributed.world_size() > 1,
+            progress=True,
+            checkpoint=resuming.enter_context(evaluation.Checkpoint(output)) if output else None,
+        )
+        # torchrun ends every rank when one fails, so only the one that reports may fail.
+        if distributed.rank():
+            return
+        for part in result.values():
+            part.command = _command(click.get_current_context())
+        summary, failed = _show(result)
+        if output:
+            evaluation.save_report(result, output, images=images)
+            summary += f"; see {click.format_filename(output / 'report.html')}"
+    click.echo(summary)
+    if failed:
+        sys.exit(1)
+
+
+def _options_by_kind(reading: Mapping[str, Any], kinds: set[str]) -> dict[str, dict[str, Any]]:
+    options: dict[str, dict[str, Any]] = {}
+    for name, kind in _KIND_OF.items():
+        if reading[name] is None:
+            continue
+        if kind not in kinds:
+            raise click.UsageError(f"--{name} is for {kind}: a named set keeps its published rule")
+        options.setdefault(kind, {})[name] = reading[name]
+    return options
+
+
+@contextlib.contextmanager
+def _plain_messages() -> Iterator[None]:
+    """Warnings and bad input, without Python's file names and lines."""
+    from torchsal.evaluation import UnscoredWarning
+
+    with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_: click.echo(f"warning: {message}", err=True)
-        warnings.simplefilter("ignore", evaluation.UnscoredWarning)
+        warnings.simplefilter("ignore", UnscoredWarning)
         try:
-            dataset = datasets.create(dataset_name, root, **({"masks": masks} if masks else {}))
-            for folder in map_folders:
-                _add_saved_maps(chosen, folder, dataset, postprocessing(blur, center_prior))
-            # The baseline stays plain, unless it was asked for by name.
-            chosen.setdefault(BASELINE, build_detector(BASELINE, {}, 0.0, False))
-            if output:
-                evaluation.check_folder(output)
-            result = evaluation.evaluate(
-                chosen,
-                Subset(dataset, range(len(dataset))[:limit]),
-                noise=noise,
-                segment=not no_segment,
-                device=place,
-                batch_size=batch_size,
-                workers=workers,
-                sharded=distributed.world_size() > 1,
-                progress=True,
-            )
-            # torchrun ends every rank when one fails, so only the one that reports may fail.
-            if distributed.rank() == 0:
-                _conclude(result, output)
+            yield
         except ValueError as error:
             raise click.ClickException(str(error)) from error
 
 
-def _add_saved_maps(
-    methods: dict[str, Any], folder: Path, dataset: SaliencyDataset, stages: list[Any]
-) -> None:
-    from torch.nn import Sequential
+def _command(context: click.Context) -> list[str]:
+    """The arguments that make these scores again."""
+    words = ["eval", *context.params["words"]]
+    for option in context.command.params:
+        name = str(option.name)
+        is_given = context.get_parameter_source(name) is ParameterSource.COMMANDLINE
+        if isinstance(option, click.Option) and is_given and name not in _NOT_RECORDED:
+            value = context.params[name]
+            for item in value if isinstance(value, tuple) else [value]:
+                words += [option.opts[0]] if option.is_flag else [option.opts[0], str(item)]
+    return words
 
-    from torchsal.evaluation import find_saved_maps
 
-    found = find_saved_maps(folder, dataset, Sequential(*stages) if stages else None)
-    for label, maps in found.items():
-        methods[f"{label} ({folder})" if label in {*methods, BASELINE} else label] = maps
-
-
-def _conclude(result: Evaluation, output: Path | None) -> None:
-    """Print and save the scores, and exit unless every image has them."""
-    from torchsal.evaluation import save_report
-
-    click.echo(click.format_filename(str(result)))
-    for note in result.notes():
-        click.echo(f"note: {note}", err=True)
-    for name, reason in result.failures.items():
-        click.echo(f"failed: {name}: {reason}", err=True)
-    summary = f"{len(result.names)} scored, {len(result.failures)} failed"
-    if output:
-        save_report(result, output)
-        summary += f"; see {click.format_filename(output / 'report.html')}"
-    click.echo(summary)
-    if result.failures:
-        sys.exit(1)
+def _show(result: Comparison) -> tuple[str, int]:
+    """Print the scores, the notes and the failures. Return a summary, and how many failed."""
+    first = {name: result[name, result.noise[0]] for name in result.sets}
+    click.echo(click.format_filename(str(result if len(result) > 1 else first[result.sets[0]])))
+    for name, part in first.items():
+        prefix = f"{name}: " if len(first) > 1 else ""
+        absent = [f"{label} has no maps of it" for label in result.labels if label not in part]
+        for note in [*part.notes(), *absent]:
+            click.echo(f"note: {prefix}{note}", err=True)
+        for image, reason in part.failures.items():
+            click.echo(f"failed: {prefix}{image}: {reason}", err=True)
+    failed = sum(len(part.failures) for part in first.values())
+    return f"{sum(len(part.names) for part in first.values())} scored, {failed} failed", failed

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -73,21 +73,33 @@ def parse_methods(lists: Sequence[str]) -> list[str]:
     return [name.strip() for listed in lists for name in listed.split(",") if name.strip()]
 
 
-def parse_settings(methods: Sequence[str], assignments: Sequence[str]) -> dict[str, dict[str, Any]]:
-    """Each method's keyword arguments, from `--set`. One that names a method beats one for all."""
-    common: dict[str, Any] = {}
-    own: dict[str, dict[str, Any]] = {method: {} for method in methods}
+def parse_settings(
+    methods: Sequence[str] | Mapping[str, str], assignments: Sequence[str]
+) -> dict[str, dict[str, Any]]:
+    """Each method's keyword arguments, from `--set`. The methods may have labels.
+
+    A setting for a label beats one for its method, which beats one for all.
+    """
+    rows = methods if isinstance(methods, Mapping) else {method: method for method in methods}
+    settings: dict[str, dict[str, Any]] = {name: {} for name in ("", *rows, *rows.values())}
     for assignment in assignments:
-        target, equals, value = assignment.partition("=")
-        method, _, key = target.rpartition(".")
+        # A label may itself hold "." or "=".
+        named = [name for name in settings if name and assignment.startswith(f"{name}.")]
+        owner = max(named, key=len, default="")
+        key, equals, value = assignment[len(owner) + bool(owner) :].partition("=")
         if not equals or not key:
             raise click.UsageError(f"--set takes [METHOD.]KEY=VALUE, got {assignment!r}")
-        if method and method not in own:
-            raise click.UsageError(f"--set {assignment}: {method!r} is not among the methods in -m")
+        if "." in key:
+            other = assignment.partition("=")[0].rpartition(".")[0]
+            raise click.UsageError(f"--set {assignment}: {other!r} is not among the methods in -m")
         parsed = _parse_value(value)
-        if (own[method] if method else common).setdefault(key, parsed) != parsed:
+        if settings[owner].setdefault(key, parsed) != parsed:
+            target = assignment.removesuffix(f"={value}")
             raise click.UsageError(f"--set {target} was given more than once, and takes one value")
-    return {method: common | settings for method, settings in own.items()}
+    return {
+        label: settings[""] | ({} if method in rows else settings[method]) | settings[label]
+        for label, method in rows.items()
+    }
 
 
 def _parse_value(text: str) -> Any:
