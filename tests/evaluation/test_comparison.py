@@ -123,7 +123,7 @@ def test_a_label_beats_its_method_which_beats_all():
         ("-m a=", "LABEL=METHOD"),
         ("-m a=ft --set b.max_size=9", "'b' is not among"),
         ("--maps nowhere", "no such folder"),
-        ("--image z.jpg", "is named 'z.jpg'"),
+        ("--show z.jpg", "is named 'z.jpg'"),
         ("--noise nan", "share of the dynamic range"),
         ("--sigma 3", "--sigma is for fixations"),
     ],

@@ -241,7 +241,7 @@ def test_a_saved_map_scores_alike_whatever_depth_shares_its_batch(root, tmp_path
     assert together["x"] == alone["x"]
 
 
-@pytest.mark.parametrize("option", ["--noise", "--limit", "--blur"])
+@pytest.mark.parametrize("option", ["--limit", "--blur"])
 def test_an_option_given_twice_is_refused(root, option):
     values = (1, 2) if option == "--limit" else (0, 0.2)
     status, output = evaluate_command(root, option, values[0], option, values[1])

@@ -69,7 +69,7 @@ _NOT_RECORDED = ("output", "batch_size", "workers")  # They change no score.
     "May be repeated.",
 )
 @click.option(
-    "--image",
+    "--show",
     "images",
     multiple=True,
     metavar="NAME",
@@ -123,7 +123,7 @@ def eval_command(
     if assignments and not rows:
         raise click.UsageError("--set needs a method in -m")
     if images and not output:
-        raise click.UsageError("--image is for the figure that -o writes")
+        raise click.UsageError("--show is for the figure that -o writes")
     settings = parse_settings(rows, assignments)
     options = _options_by_kind(reading, {source.kind for source in sources.values()})
 
