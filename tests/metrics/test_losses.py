@@ -4,6 +4,7 @@ import torch
 from tests.devices import NoFloat64
 from tests.pictures import random
 from torchsal import metrics
+from torchsal.ops.backend import use_backend
 from torchsal.ops.maps import centered_gaussian
 
 SIGNS = {"nss": -1, "cc": -1, "sim": -1, "kl": 1, "mae": 1}
@@ -80,7 +81,7 @@ def test_an_image_without_fixations_gets_no_gradient():
 @each_loss
 def test_a_device_without_float64(name):
     maps = (random(*DENSITY.shape) - 0.1).relu()
-    with NoFloat64():
+    with NoFloat64(), use_backend("torch"):
         value, slope = loss(name, maps), gradient(name, maps)
     torch.testing.assert_close(value, loss(name, maps).float())
     torch.testing.assert_close(slope, gradient(name, maps))

@@ -10,7 +10,7 @@ from functools import reduce
 import torch
 from torch import Tensor
 
-from torchsal.metrics.inputs import EPS
+from torchsal.kernels.scoring import EPS
 from torchsal.ops.dispatch import block_length
 from torchsal.ops.maps import widened
 

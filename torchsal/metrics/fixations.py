@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from torchsal.kernels.scoring import EPS, LEVELS
 from torchsal.metrics.distributions import (
     correlation,
     divergence,
@@ -15,16 +16,9 @@ from torchsal.metrics.distributions import (
     similarity,
     standardizer,
 )
-from torchsal.metrics.inputs import (
-    EPS,
-    LEVELS,
-    as_planes,
-    as_rows,
-    at_least,
-    check_pair,
-    in_chunks,
-)
+from torchsal.metrics.inputs import as_planes, as_rows, check_pair, in_chunks
 from torchsal.metrics.scores import Scores, Statistics
+from torchsal.ops.levels import at_least
 from torchsal.ops.maps import histograms, stretch, to_bytes, widened
 
 BORJI_SPLITS = 100
@@ -65,7 +59,10 @@ class FixationPool:
 class FixationTruth:
     """Fixation counts `(..., 1, H, W)` as rows of pixel indices, shared between methods."""
 
-    def __init__(self, fixations: Tensor, pool: FixationPool | None = None) -> None:
+    def __init__(
+        self, fixations: Tensor, pool: FixationPool | None = None, density: Tensor | None = None
+    ) -> None:
+        self.density = density
         counts = as_planes(fixations).flatten(1)
         image, pixel = _fixated(counts).unbind(1)
         per_image = histograms(image[None], len(counts))[0]
@@ -117,8 +114,10 @@ class FixationComparison:
         return self.fixated.masked_fill(~self.truth.valid, math.inf).sort(1).values
 
     @torch.no_grad()
-    def statistics(self, density: Tensor) -> Statistics:
+    def statistics(self, density: Tensor | None = None) -> Statistics:
         """All that `FixationScores` accumulates; NaN for an image without fixations."""
+        density = self.truth.density if density is None else density
+        assert density is not None
         human, unfixated = as_rows(density), self.truth.count == 0
         fixated_levels, pixel_levels = self.level_counts()
         return {

@@ -14,7 +14,7 @@ from torchsal.metrics.fixations import (
 )
 from torchsal.metrics.inputs import check_pair, chunkwise
 from torchsal.metrics.labels import Survey
-from torchsal.metrics.objects import ObjectComparison, ObjectTruth, absolute_error, f_measure
+from torchsal.metrics.objects import ObjectComparison, ObjectTruth, absolute_error
 
 
 def mae(maps: Tensor, masks: Tensor) -> Tensor:
@@ -59,7 +59,7 @@ def max_f(maps: Tensor, masks: Tensor) -> Tensor:
         >>> round(float(max_f(maps, masks)), 2)
         1.0
     """
-    return f_measure(*_curves(maps, masks)).mean(0).max()
+    return _objects("f", maps, masks).mean(0).max()
 
 
 def mean_f(maps: Tensor, masks: Tensor) -> Tensor:
@@ -80,7 +80,7 @@ def mean_f(maps: Tensor, masks: Tensor) -> Tensor:
         >>> round(float(mean_f(maps, masks)), 2)
         0.83
     """
-    return f_measure(*_curves(maps, masks)).mean()
+    return _objects("f", maps, masks).mean()
 
 
 def adaptive_f(maps: Tensor, masks: Tensor) -> Tensor:
@@ -101,7 +101,7 @@ def adaptive_f(maps: Tensor, masks: Tensor) -> Tensor:
         >>> round(float(adaptive_f(maps, masks)), 2)
         0.68
     """
-    return _objects(ObjectComparison.adaptive_f, maps, masks).mean()
+    return _objects("adaptive_f", maps, masks).mean()
 
 
 def weighted_f(maps: Tensor, masks: Tensor) -> Tensor:
@@ -122,7 +122,7 @@ def weighted_f(maps: Tensor, masks: Tensor) -> Tensor:
         >>> round(float(weighted_f(maps, masks)), 2)
         0.98
     """
-    return _objects(ObjectComparison.weighted_f, maps, masks).mean()
+    return _compare(ObjectComparison.weighted_f, maps, masks).mean()
 
 
 def s_measure(maps: Tensor, masks: Tensor) -> Tensor:
@@ -143,7 +143,7 @@ def s_measure(maps: Tensor, masks: Tensor) -> Tensor:
         >>> round(float(s_measure(maps, masks)), 2)
         0.67
     """
-    return _objects(ObjectComparison.s_measure, maps, masks).mean()
+    return _objects("s_measure", maps, masks).mean()
 
 
 def e_measure(maps: Tensor, masks: Tensor) -> Tensor:
@@ -164,7 +164,7 @@ def e_measure(maps: Tensor, masks: Tensor) -> Tensor:
         >>> round(float(e_measure(maps, masks)), 2)
         0.78
     """
-    return _objects(ObjectComparison.e_measure, maps, masks).mean()
+    return _objects("e_measure", maps, masks).mean()
 
 
 def iou(maps: Tensor, masks: Tensor) -> Tensor:
@@ -185,7 +185,7 @@ def iou(maps: Tensor, masks: Tensor) -> Tensor:
         >>> round(float(iou(maps, masks)), 2)
         0.67
     """
-    return _objects(ObjectComparison.iou, maps, masks).nanmean()
+    return _objects("iou", maps, masks).nanmean()
 
 
 def precision_recall(maps: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
@@ -206,8 +206,12 @@ def precision_recall(maps: Tensor, masks: Tensor) -> tuple[Tensor, Tensor]:
         >>> [round(float(curve[128]), 2) for curve in precision_recall(maps, masks)]
         [1.0, 0.67]
     """
-    precision, recall = _curves(maps, masks)
-    return precision.mean(0), recall.mean(0)
+
+    def curves(each: ObjectComparison) -> Tensor:
+        return torch.stack([each.score("precision"), each.score("recall")], 1)
+
+    precision, recall = _compare(curves, maps, masks).mean(0)
+    return precision, recall
 
 
 def auc(maps: Tensor, fixations: Tensor) -> Tensor:
@@ -435,7 +439,7 @@ def kl(maps: Tensor, density: Tensor) -> Tensor:
     return _densities(divergence, maps, density).mean()
 
 
-def _objects(metric: Callable[[ObjectComparison], Tensor], maps: Tensor, masks: Tensor) -> Tensor:
+def _compare(metric: Callable[[ObjectComparison], Tensor], maps: Tensor, masks: Tensor) -> Tensor:
     def score(maps: Tensor, masks: Tensor) -> Tensor:
         return metric(ObjectComparison(maps, ObjectTruth(masks)))
 
@@ -443,8 +447,8 @@ def _objects(metric: Callable[[ObjectComparison], Tensor], maps: Tensor, masks: 
     return chunkwise(score, maps, Survey().read(masks))
 
 
-def _curves(maps: Tensor, masks: Tensor) -> tuple[Tensor, ...]:
-    return _objects(lambda each: torch.stack(each.precision_recall(), 1), maps, masks).unbind(1)
+def _objects(name: str, maps: Tensor, masks: Tensor) -> Tensor:
+    return _compare(lambda each: each.score(name), maps, masks)
 
 
 def _fixations(

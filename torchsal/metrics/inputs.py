@@ -1,15 +1,15 @@
 """What every metric accepts, checked once, and the conversions that they share."""
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterable
 
 import torch
 from torch import Tensor
 
+from torchsal.kernels.scoring import LEVELS as LEVELS
 from torchsal.ops.dispatch import block_length
-from torchsal.ops.maps import extremes, to_bytes, widened
-
-LEVELS = 256
-EPS = 2.0**-52  # MATLAB's eps, which the published definitions use
+from torchsal.ops.levels import quantize
+from torchsal.ops.maps import to_bytes, widened
 
 
 def check_maps(maps: Tensor) -> None:
@@ -40,15 +40,16 @@ def check_pair(maps: Tensor, truth: Tensor, truth_name: str) -> None:
 
 
 def _check_finite(values: Tensor, name: str) -> None:
-    if values.is_floating_point() and values.numel():
-        low, high = values.detach().aminmax()
-        if not (low.isfinite() & high.isfinite()):
-            raise ValueError(f"{name} hold NaN or infinite values")
+    # A finite sum settles it in one pass, but finite values may overflow theirs.
+    if not values.is_floating_point() or math.isfinite(values.detach().sum()):
+        return
+    if not all(map(math.isfinite, values.detach().aminmax())):
+        raise ValueError(f"{name} hold NaN or infinite values")
 
 
 def as_planes(tensor: Tensor) -> Tensor:
     """`(..., 1, H, W)` as `(B, H, W)`."""
-    return tensor.reshape(-1, *tensor.shape[-2:])
+    return tensor if tensor.ndim == 3 else tensor.reshape(-1, *tensor.shape[-2:])
 
 
 def as_rows(maps: Tensor) -> Tensor:
@@ -56,16 +57,20 @@ def as_rows(maps: Tensor) -> Tensor:
     return widened(as_planes(maps).flatten(1))
 
 
-def in_chunks(*tensors: Tensor) -> Iterator[tuple[Tensor, ...]]:
-    """Split `(..., 1, H, W)` tensors alike, into batches that fit the cache or fill a GPU."""
-    count = block_length(tensors[0].shape[-2:].numel(), tensors[0])
-    return zip(*(as_planes(tensor)[:, None].split(count) for tensor in tensors), strict=True)
+def in_chunks(*tensors: Tensor) -> Iterable[tuple[Tensor, ...]]:
+    """Split `(..., 1, H, W)` tensors alike, into `(B, H, W)` that fit the cache or fill a GPU."""
+    planes = tuple(map(as_planes, tensors))
+    images, height, width = planes[0].shape
+    if images <= (count := block_length(height * width, planes[0])):
+        return [planes]
+    return zip(*(x.split(count) for x in planes), strict=True)
 
 
 def chunkwise(function: Callable[..., Tensor], *tensors: Tensor, gradients: bool = False) -> Tensor:
     """Apply a function that has one result for each image to `in_chunks`, and join the results."""
-    tensors = tensors if gradients else tuple(tensor.detach() for tensor in tensors)
-    return torch.cat([function(*chunk) for chunk in in_chunks(*tensors)])
+    tensors = tuple(x.detach() if x.requires_grad and not gradients else x for x in tensors)
+    results = [function(*chunk) for chunk in in_chunks(*tensors)]
+    return results[0] if len(results) == 1 else torch.cat(results)
 
 
 def to_levels(maps: Tensor) -> Tensor:
@@ -76,17 +81,4 @@ def to_levels(maps: Tensor) -> Tensor:
     """
     if not maps.is_floating_point():
         return to_bytes(maps)
-    maps = maps.detach().to(torch.promote_types(maps.dtype, torch.float32))
-    low, high = extremes(maps).split(1, -1)
-    if maps.is_cpu and low.eq(0).all() and high.eq(1).all():  # As every detector's maps are.
-        return to_bytes(maps)
-    rounding = (255 * maps).add_(0.5).frac_().sub_(0.5).abs_().amax((-2, -1), keepdim=True)
-    fits = (rounding < 1e-3) & (low >= 0) & (high <= 1) & (255 * (high - low) > 0.5)
-    stays = fits | (high == low)
-    offset = torch.where(stays, low - low.clamp(0, 1), low)
-    return to_bytes((maps - offset).div_(torch.where(stays, 1, high - low)))
-
-
-def at_least(histogram: Tensor) -> Tensor:
-    """For each bin of the last dimension, the count in that bin or a higher one."""
-    return histogram.flip(-1).cumsum(-1).flip(-1)
+    return quantize(maps.detach().to(torch.promote_types(maps.dtype, torch.float32)))

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from torchsal.detectors import settings
-from torchsal.ops.maps import histograms
+from torchsal.ops.levels import count_levels
 
 Reading = Literal["auto", "graded", "labels"]
 
@@ -61,30 +61,34 @@ class Survey:
 
     def __init__(self, reading: Reading = "auto") -> None:
         self._reading = settings.choice("masks", reading, ("auto", "graded", "labels"))
-        self._pixels, self._inner = np.zeros((2, 256), np.int64)  # by level
+        self._pixels, self._inner = np.zeros(256, np.int64), np.zeros(256, np.int64)  # by level
         self._mixed = False  # whether one mask has levels on both sides of the middle
         # Pixel sides where labels touch the ground, where they touch white, and where those two do.
         self._contacts = np.zeros(3, np.int64)
 
-    def add(self, levels: Tensor) -> None:
-        """Take note of `(..., H, W)` `mask_levels`."""
-        for mask in levels.reshape(-1, *levels.shape[-2:]):
-            pixels = solid = histograms(mask.flatten(), 256).cpu().numpy()
-            if pixels[1:255].any():
-                solid = histograms((mask * inner(mask)).flatten(), 256).cpu().numpy()
+    def add(self, levels: Tensor) -> bool:
+        """Take note of `(..., H, W)` `mask_levels`. Returns whether any is neither 0 nor 255."""
+        masks = levels if levels.ndim == 3 else levels.reshape(-1, *levels.shape[-2:])
+        has_grey = False
+        for index, pixels in enumerate(_counts(masks)):
+            solid = pixels
+            if np.count_nonzero(pixels[1:255]):
+                mask, has_grey = masks[index : index + 1], True
+                solid = _counts(mask * inner(mask))[0]
                 self._mixed |= bool(pixels[1 : _MIDDLE + 1].any() & pixels[_MIDDLE + 1 :].any())
                 if pixels[0]:
                     self._contacts += _contacts(mask)
             self._pixels += pixels
             self._inner += solid
+        return has_grey
 
     def read(self, masks: Tensor) -> Tensor:
         """Take note of `(..., H, W)` masks of any dtype, and return them as bool."""
         if masks.dtype == torch.bool or not masks.numel():
             return masks.bool()
         levels = mask_levels(masks)
-        self.add(levels)
-        return self.rule()(levels)
+        # Every rule reads black and white alike.
+        return self.rule()(levels) if self.add(levels) else levels.bool()
 
     def rule(self) -> MaskRule:
         levels, solid = self._levels()
@@ -162,11 +166,16 @@ def inner(levels: Tensor) -> Tensor:
     return equal
 
 
+def _counts(masks: Tensor) -> np.ndarray:
+    """`(B, 256)`: how many pixels of `(B, H, W)` masks have each level."""
+    return count_levels(masks, None, 1).cpu().numpy()[:, 0]
+
+
 def _contacts(mask: Tensor) -> np.ndarray:
     # Ground, label and white count 0, 1 and 3, so that each pair has a sum of its own.
     kinds = (mask > 0).byte() + 2 * ((mask == _VOIDS[0]) | (mask == _VOIDS[1])).byte()
-    sums = sum(histograms((x[:, 1:] + x[:, :-1]).flatten(), 7) for x in (kinds, kinds.T))
-    return torch.as_tensor(sums)[[1, 4, 3]].cpu().numpy()
+    sums = _counts(kinds[:, 1:] + kinds[:, :-1]) + _counts(kinds[..., 1:] + kinds[..., :-1])
+    return sums[0, [1, 4, 3]]
 
 
 def _are_votes(levels: np.ndarray) -> bool:

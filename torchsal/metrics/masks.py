@@ -4,18 +4,19 @@ from torch import Tensor
 
 from torchsal.metrics.inputs import as_planes, check_pair
 from torchsal.metrics.labels import Survey
-from torchsal.metrics.objects import f_measure
 from torchsal.metrics.scores import MaskScores, Statistics
+from torchsal.ops.levels import count_levels
 from torchsal.ops.maps import widened
+from torchsal.ops.object_scores import f_measure
 
 
 def mask_statistics(predicted: Tensor, masks: Tensor) -> Statistics:
     """Each image's precision and recall, of bool masks; zero for an empty prediction or mask."""
-    predicted, masks = (as_planes(tensor).flatten(1) for tensor in (predicted, masks))
-    hits = widened((predicted & masks).sum(1))
+    counts = widened(count_levels(as_planes(predicted).byte(), as_planes(masks).byte(), 2))
+    hits = counts[:, 1, 1]
     return {
-        "segment_precision": hits / predicted.sum(1).clamp(min=1),
-        "segment_recall": hits / masks.sum(1).clamp(min=1),
+        "segment_precision": hits / counts[:, :, 1].sum(1).clamp(min=1),
+        "segment_recall": hits / counts[:, 1].sum(1).clamp(min=1),
     }
 
 

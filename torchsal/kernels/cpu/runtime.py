@@ -43,6 +43,11 @@ def inline(function: Callable[..., Any]) -> Any:
     return _compile(function, forceinline=True, no_cpython_wrapper=True)
 
 
+def exact(function: Callable[..., Any]) -> Any:
+    """Compile a step that only kernels call, and that has to round exactly as it is written."""
+    return _compile(function, fastmath=False, no_cpython_wrapper=True)
+
+
 def parallel(kernel: Callable[..., None], count: int, *arguments: Any) -> None:
     """Call `kernel(start, stop, *arguments)` over slices of `range(count)`, on torch's threads.
 

@@ -1,0 +1,61 @@
+"""The ops of the metrics."""
+
+import torch
+
+from tests.pictures import photograph, random
+from torchsal.ops import levels, object_scores, weighted_f
+
+
+def maps(height, width):
+    """Of any scale, on the levels, off them, constant, and beyond white."""
+    plane = 0.8 * photograph("coffee", height, width)[0]
+    on_levels = (255 * plane).round() / 255
+    return torch.stack([9 * plane**2 - 3, on_levels, plane**2, 0 * plane + 0.31, 0 * plane + 7])
+
+
+def grey(height, width):
+    planes = (200 * photograph("coffee", height, width)[:2] + 20).byte()
+    planes[0, : height // 2], planes[1] = 30, 77
+    return planes
+
+
+def masks(height, width):
+    """Specks, which tie for the nearest; and a block in a corner, which is far from much."""
+    planes = random(2, height, width) > 0.9
+    planes[1] = False
+    planes[1, : height // 3 + 1, -(width // 9) :] = True
+    return planes
+
+
+def parts(height, width):
+    return object_scores.mask_parts(masks(height, width))
+
+
+def errors(height, width):
+    return grey(height, width), *weighted_f.surroundings(masks(height, width))
+
+
+CASES = {
+    "quantize": (levels.quantize, lambda: (maps(5, 7),), 0),
+    "histogram-scores": (
+        object_scores.histogram_scores,
+        lambda: (levels.count_levels(grey(21, 30), parts(21, 30), 8),),
+        1e-13,
+    ),
+    "surroundings": (weighted_f.surroundings, lambda: (masks(11, 13),), 2e-7),
+    "weighted-f": (weighted_f.weighted_f, lambda: errors(11, 13), 1e-6),
+}
+
+CPU_CASES = {
+    "quantize-large": (
+        levels.quantize,
+        lambda: (random(1, 300, 441) / 8,),
+        1 / 255,
+    ),
+    "count-levels": (levels.count_levels, lambda: (grey(300, 441), parts(300, 441), 8), 0),
+    "count-levels-alone": (levels.count_levels, lambda: (grey(21, 30), None, 1), 0),
+    "region-totals": (levels.region_totals, lambda: (grey(21, 31), parts(21, 31).long(), 9), 0),
+    "mask-parts": (object_scores.mask_parts, lambda: (masks(21, 70),), 0),
+    "surroundings-wide": (weighted_f.surroundings, lambda: (masks(200, 161),), 2e-7),
+    "weighted-f-tall": (weighted_f.weighted_f, lambda: errors(200, 41), 1e-6),
+}
