@@ -129,6 +129,8 @@ def test_pascal_s_is_picked_out_of_its_archive_and_out_of_other_sets(tmp_path):
         dataset = datasets.PASCALS(root)
         assert dataset.names == ["1.jpg", "2.jpg"]
     np.testing.assert_array_equal(dataset[0][1][0], votes >= 149)
+    with pytest.raises(FileNotFoundError, match="no HKUIS dataset"):
+        datasets.HKUIS(tmp_path)
     assert "found 2 images, where the published set has 850" in dataset.notes()
 
 

@@ -59,7 +59,7 @@ def test_a_table_is_the_same_however_it_was_saved(tmp_path, seed):
     "table",
     [
         "image   x     y\na.jpg  10.5  20 \nb.jpg  63  0.25\n a.jpg 10 20.75",
-        "sep=:\n" + CLEAN.replace(",", ":"),
+        "# columns: image, x, y\nsep=:\n" + CLEAN.replace(",", ":"),
         CLEAN.replace("\na", ",\na").replace(",", ", "),
         "image,x,y\na,10.5,20\n# second viewer\n\ufeffy,x,image\n.25,6.3e1,b\n20.75,+10,a",
         "image;x;y\na;10,500;20,000\nb;63,000;0,250\na;10.000;20.750",
@@ -94,10 +94,10 @@ def test_images_are_found_however_they_are_spelled(tmp_path, names, written, enc
 @pytest.mark.parametrize(
     ("table", "message"),
     [
-        ("", "it is empty"),
+        ("", "they are blank"),
         ("image,x,y\n\n", "it has no rows"),
-        ("a.jpg,1,2\n", "no line has the headings .* 'a.jpg,1,2'"),
-        ("image,x [deg],y [deg]\n", "no line has the headings"),
+        ("a.jpg,1,2\n", "lack the headings .* 'a.jpg,1,2'"),
+        ("image,x [°],y [%]\n", "lack the headings"),
         ("PK\x03\x04\0\0", "a workbook"),
         ("X,image,x,y\n", "several columns are headed x"),
         (CLEAN + "a.jpg,10,5,20,5\n", "line 5: it has 5 cells under 3 headings"),
@@ -105,6 +105,7 @@ def test_images_are_found_however_they_are_spelled(tmp_path, names, written, enc
         (CLEAN + "a.jpg,12. Mai,3\n", "line 5: '12. Mai' is not a number"),
         (CLEAN + 'a.jpg,"1,024.5",3\n', "line 5: .* thousands separator"),
         ("image;x;y\na;9;9\na;1.024;3\n", "line 3: '1.024' could be in thousands"),
+        (CLEAN + 'a,"1,024",3\n', "line 5: '1,024' could be in thousands"),
         (CLEAN + '"a.jpg,1,2\n' + CLEAN, "line 5: a quote is out of place"),
         (CLEAN + ",7,8\n", "line 5: it has a point, but names no image"),
         (CLEAN + "c,7,8\n", "line 5: 'c' could be any of p/c.jpg, q/c.jpg"),
@@ -118,7 +119,7 @@ def test_images_are_found_however_they_are_spelled(tmp_path, names, written, enc
             "90 of 120 fixations lie outside",
         ),
     ],
-    ids=range(20),
+    ids=range(21),
 )
 def test_doubt_is_an_error_with_its_cause(tmp_path, table, message):
     with pytest.raises(ValueError, match=rf"fixations\.csv.*{message}"):
@@ -136,9 +137,9 @@ def test_all_that_is_left_out_is_reported_and_changes_no_score(tmp_path):
     assert outputs[0] == outputs[1]
     for note in [
         "3 of 6 fixations lie outside their image, and were left out: a.jpg (2), b.jpg (1)",
-        "2 rows for unknown images, left out: 'cross.png' (line 9)",
-        "1 images without rows, left out: unseen.jpg",
-        "1 rows without x or y",
+        "2 rows for unknown images: 'cross.png' (line 9)",
+        "left out 1 image without rows: unseen.jpg",
+        "1 row without x or y",
         "10 rows at (0, 0)",
     ]:
         assert note in result.output

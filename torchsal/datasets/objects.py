@@ -31,8 +31,8 @@ from torchsal.ops.resample import resize
 
 _IMAGE_FOLDERS = ("images", "image", "imgs", "img")
 _MASK_FOLDERS = (
-    *("masks", "mask", "gt", "gts", "groundtruth", "ground_truth", "ground_truth_mask"),
-    *("annotations", "annotation"),
+    *("masks", "mask", "gt", "ground_truth", "ground_truth_mask"),
+    *("annotations", "annotation", "gts", "groundtruth"),
 )
 
 
@@ -295,7 +295,11 @@ class Repackaged(ObjectDataset):
         return super().notes() + [counted] * (len(self) != self.published_count)
 
     def _scan(self) -> list[Path]:
-        return self._pair_either_way(self._home())[1]
+        home = self._home()
+        is_named = home.name.casefold() in map(str.casefold, self.folder_names)
+        if not is_named and not _trees(home) and any(map(_trees, subfolders(home))):
+            raise self._not_found()  # Those are other sets.
+        return self._pair_either_way(home)[1]
 
     def _home(self) -> Path:
         """The root, or the folder below it that is named after the set."""

@@ -2,6 +2,7 @@
 
 import os
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -67,7 +68,9 @@ class Fixations(PointDataset):
 
     def _scan(self) -> list[Path]:
         self._top = self._folder("images")
-        files = {file.name.lower(): file for file in self._top.parent.iterdir()}
+        files = {
+            f.name.lower(): f for home in (self._top.parent, self.root) for f in home.iterdir()
+        }
         tables = [files[name] for name in _TABLES if name in files]
         if not tables or not (images := sorted(photographs(self._top))):
             raise self._not_found()
@@ -76,7 +79,7 @@ class Fixations(PointDataset):
         names = list(map(self._name, images))
         points = self._by_image(rows, names)
         if unnamed := [name for index, name in enumerate(names) if index not in points]:
-            self._notes.append(f"{len(unnamed)} images without rows, left out: {listing(unnamed)}")
+            self._left_out(len(unnamed), "image", "without rows", unnamed)
         self._written = self._without_lost([points[index] for index in sorted(points)])
         return [images[index] for index in sorted(points)]
 
@@ -97,8 +100,7 @@ class Fixations(PointDataset):
                 f"{self._source} names no image in {self._top}, such as {names[0]}: {found}"
             )
         if unknown:
-            count, which = sum(unknown.values()), listing(list(unknown))
-            self._notes.append(f"{count} rows for unknown images, left out: {which}")
+            self._left_out(sum(unknown.values()), "row", "for unknown images", list(unknown))
         return {index: np.concatenate(parts) for index, parts in known.items()}
 
     def _without_lost(self, groups: list[np.ndarray]) -> list[np.ndarray]:
@@ -107,10 +109,10 @@ class Fixations(PointDataset):
         zeros = int((points == 0).all(1).sum())
         nearby = (np.abs(points) < _CORNER).all(1).sum() - zeros
         zeros_are_lost = zeros >= max(_CORNER, nearby)
-        if missing := np.isnan(points).any(1).sum():
-            self._notes.append(f"{missing} rows without x or y, left out")
+        if missing := int(np.isnan(points).any(1).sum()):
+            self._left_out(missing, "row", "without x or y")
         if zeros_are_lost:
-            self._notes.append(f"{zeros} rows at (0, 0), taken for lost samples and left out")
+            self._left_out(zeros, "row", "at (0, 0), which trackers write for a lost sample")
         kept = [g[~(np.isnan(g).any(1) | (zeros_are_lost & (g == 0).all(1)))] for g in groups]
         repeats = sum((group[1:] == group[:-1]).all(1).sum() for group in kept)
         if 2 * repeats > sum(map(len, kept)):
@@ -119,6 +121,10 @@ class Fixations(PointDataset):
                 "each counts as a fixation"
             )
         return kept
+
+    def _left_out(self, count: int, thing: str, why: str, names: Sequence[str] = ()) -> None:
+        which = f": {listing(names)}" if names else ""
+        self._notes.append(f"left out {count} {thing}{'s' * (count > 1)} {why}{which}")
 
     def _check_units(self) -> None:
         points = np.concatenate(self._written)
@@ -137,6 +143,8 @@ class Fixations(PointDataset):
                 f"{self._source}: {outside} of {len(points)} fixations lie outside their image: "
                 "x and y must be in the image's pixels, not the screen's, from its top left corner"
             )
+        if 5 * outside > len(points):
+            self._notes.append("many fixations lie outside: are x and y the screen's, or swapped?")
         reach = np.concatenate([self.points(i) / size[::-1] for i, size in self._sizes.items()])
         if len(reach) and (reach < 0.5).all(1).mean() > 0.95:
             self._notes.append(

@@ -6,6 +6,7 @@ import json
 import math
 import re
 from array import array
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -23,7 +24,8 @@ _COORDINATES = (
     *("{}", "fix{}", "fixation{}", "fixationpoint{}mcs", "fixationpoint{}", "fixationposition{}"),
     *("currentfix{}", "{}pos", "pos{}", "gaze{}"),
 )
-_SEPARATORS = ",;\t| "
+_ORNAMENTS = re.compile(r"""[\s\ufeff_.#"'()\[\]-]|px\b|pixels?\b""")
+_SEPARATORS = ",;\t|"
 _MOST_LINES_ABOVE = 200  # of a tracker's own remarks, before the headings
 _MISSING = frozenset({"", ".", "-", "--", "na", "n/a", "#n/a", "#nv", "<na>", "null", "none"})
 _THOUSANDS = re.compile(r"\s*-?[1-9][.,]\d{3}\s*")
@@ -56,9 +58,9 @@ class _Reader:
     def __init__(self, file: TextIO) -> None:
         self._above, self._separator, self._headings = _find_headings(file)
         self._file, self._line = file, self._above
-        self._marked = 0  # numbers with a point or a comma
-        self._grouped = 0  # those of them that may be thousands, like 1,024
-        self._first_grouped = ""
+        # By decimal mark: the numbers that have it, and those that may be thousands, like 1,024.
+        self._marked, self._grouped = {".": 0, ",": 0}, Counter[str]()
+        self._first_grouped: dict[str, str] = {}
 
     def table(self) -> Table:
         lines: dict[str, int] = {}
@@ -70,11 +72,12 @@ class _Reader:
                 values[name].extend(point)
         except csv.Error as error:
             raise ValueError(f"line {self._line}: a quote is out of place ({error})") from error
-        if 2 * self._grouped > self._marked:
-            raise ValueError(
-                f"{self._first_grouped} could be in thousands, or have three decimals: "
-                "save the numbers without a thousands separator"
-            )
+        for mark, count in self._grouped.items():
+            if 2 * count > self._marked[mark]:
+                raise ValueError(
+                    f"{self._first_grouped[mark]} could be in thousands, or have three decimals: "
+                    "save the numbers without a thousands separator"
+                )
         rows = {
             name: Rows(lines[name], np.frombuffer(values[name]).reshape(-1, 2)) for name in lines
         }
@@ -115,10 +118,11 @@ class _Reader:
             hint = "; save it without a thousands separator" * (text.count(".") > 1)
             raise ValueError(f"{cell[:40]!r} is not a number{hint}") from None
         if "." in text:
-            self._marked += 1
+            mark = "," if "," in cell else "."
+            self._marked[mark] += 1
             if -10 < value < 10 and _THOUSANDS.fullmatch(cell):
-                self._grouped += 1
-                self._first_grouped = self._first_grouped or f"line {self._line}: {cell!r}"
+                self._grouped[mark] += 1
+                self._first_grouped.setdefault(mark, f"line {self._line}: {cell!r}")
         return value
 
 
@@ -130,7 +134,7 @@ def _find_headings(file: TextIO) -> tuple[int, str, list[str]]:
             separators = declared[1] + _SEPARATORS
             continue
         first = first or line.strip()
-        for separator in separators:
+        for separator in [mark for mark in separators if mark in line] or " ":
             with suppress(csv.Error):
                 cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
                 cells = cells[1:] if separator == " " and cells[:1] == ["#"] else cells
@@ -138,13 +142,13 @@ def _find_headings(file: TextIO) -> tuple[int, str, list[str]]:
                     return number, separator, cells
     if first.startswith(("PK\x03\x04", "\udcd0\udccf")):
         raise ValueError("this is a workbook under another name: save it as CSV")
-    found = f"it begins with {first[:200]!r}" if first else "it is empty"
-    raise ValueError(f"no line has the headings image, x and y; {found}")
+    found = f"they begin with {first[:200]!r}" if first else "they are blank"
+    raise ValueError(f"the first lines lack the headings image, x and y; {found}")
 
 
 def _columns(cells: Sequence[str]) -> tuple[int, ...]:
     """Where image, x and y are, if these cells are headings."""
-    keys = [re.sub(r"[\W_]|px\b|pixels?\b", "", cell.lower()) for cell in cells]
+    keys = [_ORNAMENTS.sub("", cell.lower()) for cell in cells]
     image = next((key for key in _IMAGES if key in keys), None)
     for pattern in _COORDINATES if image else ():
         wanted = str(image), pattern.format("x"), pattern.format("y")
