@@ -1,5 +1,7 @@
 """`torchsal video`: what it writes, and what it leaves alone."""
 
+import errno
+import io
 import sys
 from fractions import Fraction
 
@@ -84,6 +86,17 @@ def test_nothing_is_in_the_folder_until_the_video_is_whole(tmp_path, source, mon
     monkeypatch.setattr(pixels, "grey", interrupted)
     assert video(source, "out.mp4").exit_code == 130
     assert before == seen[-1] == contents(tmp_path)
+
+
+def test_a_full_disk_is_named(tmp_path, source, monkeypatch):
+    class Full(io.BytesIO):
+        def write(self, content):
+            raise OSError(errno.ENOSPC, "No space left")
+
+    monkeypatch.setattr("torchsal.io.store.scratch", lambda folder: Full())
+    result = video(source, "out.mp4")
+    assert result.exit_code == 1 and "No space left" in result.output
+    assert list(tmp_path.iterdir()) == [source]
 
 
 @pytest.mark.parametrize(

@@ -135,6 +135,13 @@ def test_a_truncated_file_is_refused(tmp_path, name, codec, options):
             Video(path)
 
 
+def test_a_download_whose_end_is_still_zeros_is_refused(tmp_path):
+    whole = (path := save_clip(tmp_path / "in.mkv")).read_bytes()
+    path.write_bytes(whole[: len(whole) // 2].ljust(len(whole), b"\0"))
+    with pytest.raises(VideoError, match="truncated"):
+        Video(path)
+
+
 def test_a_file_with_no_moving_picture_is_refused(tmp_path):
     picture().save(tmp_path / "still.jpg")
     with av.open(tmp_path / "cover.mp3", "w") as file, av.open(tmp_path / "still.jpg") as still:

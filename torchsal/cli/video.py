@@ -80,7 +80,9 @@ def video_command(
     try:
         is_new = job.run(video := Video(source), out)
     except av.FFmpegError as error:
-        raise click.ClickException(f"cannot make {out} from {source}: {error.strerror}") from error
+        # After a failed write, closing the file fails too, and says less.
+        reason = getattr(error.__context__, "strerror", error.strerror)
+        raise click.ClickException(f"cannot make {out} from {source}: {reason}") from error
     if video.left_out:
         click.echo(f"Left out: {', '.join(video.left_out)}", err=True)
     click.echo(f"{click.format_filename(out)}: {'written' if is_new else 'up to date'}")

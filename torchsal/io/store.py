@@ -72,7 +72,8 @@ def save(
 def scratch(folder: Path) -> IO[bytes]:
     """A nameless file in the folder, for content too long to hold. A kill leaves no trace."""
     require_folder(folder, [])
-    return tempfile.TemporaryFile(dir=folder)
+    # A buffer would raise Ctrl-C inside a C library's callback, where it is lost with the bytes.
+    return tempfile.TemporaryFile(buffering=0, dir=folder)
 
 
 def remove(path: Path, writer: Writer[Any]) -> None:

@@ -1,8 +1,9 @@
 """The job behind `torchsal video`."""
 
+import contextlib
 import dataclasses
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from itertools import chain
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -24,6 +25,7 @@ from torchsal.ops.resample import fit, resize
 from torchsal.ops.windows import largest_window
 from torchsal.runner.inputs import Task
 from torchsal.runner.outputs import Outputs
+from torchsal.runner.render import Overlay
 from torchsal.segment.camera import Camera
 
 _SEEN = 480  # the longer side of the frames that the detector gets
@@ -58,36 +60,37 @@ class VideoJob:
         if (claim := outputs.claim(Task(source, Path(out.name)))) is None:
             return False
         self.saliency.to(self.device)
-        with store.scratch(out.parent) as file, torch.no_grad():
-            frames = self._cropped(video) if self.kind == "crop" else self._drawn(video)
+        frames = self._cropped(video) if self.kind == "crop" else self._drawn(video)
+        with store.scratch(out.parent) as file, contextlib.closing(frames):
             write_video(file, suffix, video, frames)
             outputs.save(claim, file)
         return True
 
-    def _drawn(self, video: Video) -> Iterator[VideoFrame]:
-        converter = pixels.Converter(video.first)
-        for frame, _, saliency in chain.from_iterable(self._shots(video, "writing")):
-            saliency = resize(saliency[None], video.size)[0].cpu()
+    def _drawn(self, video: Video) -> Generator[VideoFrame, None, None]:
+        below, above = pixels.Converter(video.first), pixels.Converter(video.first)
+        for frame, image, saliency in chain.from_iterable(self._shots(video, "writing")):
             if self.kind == "map":
-                drawn = pixels.grey(saliency)
+                drawn = pixels.grey(resize(saliency[None], video.size)[0].cpu())
             else:
-                image = converter.image(frame, video.size)
-                drawn = converter.frame(torchsal.draw.overlay(image, saliency))
+                heat = above.frame(torchsal.draw.overlay(image, saliency, opacity=1).cpu())
+                drawn = pixels.blended(below.ordinary(frame), heat, Overlay.opacity)
             yield _at_time_of(frame, drawn)
 
-    def _cropped(self, video: Video) -> Iterator[VideoFrame]:
-        """In two passes, so that the camera knows where each shot goes."""
-        (height, width), aspect = video.size, self.aspect / video.pixel_aspect
-        rows, columns = largest_window(height // 2, width // 2, aspect)
-        window = 2 * rows, 2 * columns
-        camera = Camera(video.size, window)
-        paths = (
-            camera.follow((frame.time or 0, image, saliency) for frame, image, saliency in shot)
-            for shot in self._shots(video, "looking")
-        )
-        corners = np.concatenate(list(paths))
+    def _cropped(self, video: Video) -> Generator[VideoFrame, None, None]:
+        window, corners = self.plan_crop(video)
         for frame, (top, left) in zip(_counted(video, "writing"), corners, strict=True):
             yield _at_time_of(frame, pixels.cropped(frame, top, left, window))
+
+    def plan_crop(self, video: Video) -> tuple[tuple[int, int], np.ndarray]:
+        """The window's size, and its top and left in each frame. This is a pass of its own."""
+        (height, width), aspect = video.size, self.aspect / video.pixel_aspect
+        rows, columns = largest_window(height // 2, width // 2, aspect)
+        camera = Camera(video.size, window := (2 * rows, 2 * columns))
+        paths = [
+            camera.follow((frame.time or 0, image, saliency) for frame, image, saliency in shot)
+            for shot in self._shots(video, "looking")
+        ]
+        return window, np.concatenate(paths)
 
     def _shots(self, video: Video, doing: str) -> Iterator[Iterator[_Seen]]:
         converter = pixels.Converter(video.first)

@@ -46,6 +46,7 @@ class Camera:
             np.outer(starts.clip(0, self._room) * length, np.eye(2)[self._dim]).round().astype(int)
         )
 
+    @torch.no_grad()
     def _composed(self, views: list[View]) -> np.ndarray:
         """Where each frame's own crop starts."""
         _, images, maps = zip(*views, strict=True)

@@ -27,7 +27,7 @@ class Converter:
     """For frames like `first`, in one thread. HDR becomes what an ordinary screen would show."""
 
     def __init__(self, first: VideoFrame) -> None:
-        self._is_hdr = first.color_trc in _HDR
+        self._size, self._is_hdr = (first.height, first.width), first.color_trc in _HDR
         self._tags = BT709 if self._is_hdr else tags(first)
         self._to_rgb, self._to_yuv = VideoReformatter().reformat, VideoReformatter().reformat
 
@@ -40,10 +40,24 @@ class Converter:
         return _tone_mapped(levels, frame.color_trc) if self._is_hdr else torch.from_numpy(levels)
 
     def frame(self, image: Tensor) -> VideoFrame:
-        """The way back, in 8 bits."""
+        """The way back, to the first frame's size in 8 bits."""
         red, green, blue = image.numpy()
         rgb = _frame([green, blue, red], "gbrp", self._tags)
-        return self._to_yuv(rgb, format="yuv420p", threads=1)
+        return self._to_yuv(rgb, *self._size[::-1], "yuv420p", threads=1)
+
+    def ordinary(self, frame: VideoFrame) -> VideoFrame:
+        """In 8 bits, and not HDR."""
+        if self._is_hdr:
+            return self.frame(self.image(frame, self._size))
+        return self._to_yuv(frame, format="yuv420p", threads=1)
+
+
+def blended(under: VideoFrame, over: VideoFrame, opacity: float) -> VideoFrame:
+    """Of two 8-bit frames. A blend is linear, so it needs no detour through RGB."""
+    weight = np.uint16(256 * opacity)
+    pairs = zip(planes(under), planes(over), strict=True)
+    parts = [(low * (256 - weight) + high * weight + 128) >> 8 for low, high in pairs]
+    return _frame(parts, "yuv420p", tags(over))
 
 
 def grey(saliency: Tensor) -> VideoFrame:

@@ -1,6 +1,7 @@
 """A video file's frames, as a player shows them."""
 
 import contextlib
+import re
 import struct
 from collections.abc import Iterator
 from fractions import Fraction
@@ -15,7 +16,8 @@ from av.stream import Disposition
 from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 
 _STILLS = ("image2", "_pipe", "tty")  # how the names of these formats end
-_CUT_SHORT = "File ended prematurely"  # Matroska's reader says so in its log alone.
+# Matroska's reader says so in its log alone. The second is a download that has zeros for its end.
+_CUT_SHORT = re.compile("File ended prematurely|0x00 at pos .* invalid as first byte")
 _TRANSPORT_PACKETS = 188, 192, 204  # bytes
 _USUAL_RATE = 30
 
@@ -41,7 +43,7 @@ class Video:
             stream = self._picture(container)
             #: About how many frames there are.
             self.length = self._count(container, stream)
-            if any(_CUT_SHORT in message for *_, message in log):
+            if any(_CUT_SHORT.search(message) for *_, message in log):
                 raise self._error("it is truncated")
             self.time_base = _fraction(stream.time_base)
             self.rate = _fraction(stream.guessed_rate or _USUAL_RATE)

@@ -42,6 +42,17 @@ _SETTINGS = {
     "libvpx-vp9": {"deadline": "realtime", "cpu-used": "8", "row-mt": "1", "crf": "28", "b": "0"},
 }
 _CREDITS = "title", "artist", "copyright", "language"  # and no other tag: some give the location
+_LAYOUTS = (
+    "mono",
+    "stereo",
+    "3.0",
+    "quad",
+    "5.0",
+    "5.1",
+    "6.1",
+    "7.1",
+)  # that AAC and Opus both take
+_SMALLEST_HEVC = 16
 _SAMPLE_RATE, _BITS_A_CHANNEL = 48000, 80000
 
 
@@ -61,7 +72,8 @@ def write_video(file: IO[bytes], suffix: str, video: Video, frames: Iterator[Vid
 def _add_picture(
     output: OutputContainer, kind: _Container, video: Video, first: VideoFrame
 ) -> VideoStream:
-    encoder = kind.encoders[first.format.components[0].bits > 8]
+    is_deep = first.format.components[0].bits > 8
+    encoder = kind.encoders[is_deep and min(first.width, first.height) >= _SMALLEST_HEVC]
     stream = cast(VideoStream, output.add_stream(encoder, video.rate, _SETTINGS[encoder]))
     codec = stream.cctx
     codec.width, codec.height, codec.pix_fmt = first.width, first.height, first.format.name
@@ -93,8 +105,8 @@ def _add_track(output: OutputContainer, kind: _Container, source: AudioStream) -
         track = output.add_stream_from_template(source)
     else:
         track = cast(AudioStream, output.add_stream(kind.sound_encoder, _SAMPLE_RATE))
-        channels = min(source.cctx.channels, 8)
-        track.cctx.layout, track.cctx.bit_rate = f"{channels}c", channels * _BITS_A_CHANNEL
+        track.cctx.layout = _LAYOUTS[min(source.cctx.channels, len(_LAYOUTS)) - 1]
+        track.cctx.bit_rate = track.cctx.channels * _BITS_A_CHANNEL
     track.metadata.update(_credits(source.metadata))
     track.disposition = source.disposition
     return track
