@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import posixpath
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
 import torch
 from PIL import Image, ImageOps
 from torch import Tensor
@@ -43,8 +43,8 @@ def plot_examples(
 
     Args:
         result: An `Evaluation`, or a `Comparison`, whose first level of noise is shown.
-        images: Up to 40 names, as `x.jpg`, `x` or `set/x.jpg`. By default six that run from easy to
-            hard, each the one of its difficulty on which the methods differ most.
+        images: Up to 40 names, as `x.jpg`, `x` or `set/x.jpg`. By default the images are ranked by
+            the leading method's score, and each sixth gives that on which the methods differ most.
         labels: The methods to show; by default all.
 
     Raises:
@@ -52,8 +52,8 @@ def plot_examples(
 
     Example:
         >>> result = torchsal.evaluate(["center"], torchsal.datasets.ECSSD("data/ecssd"))
-        >>> [text.get_text() for text in plot_examples(result, ["b"]).axes[0].texts]
-        ['Image', 'Ground truth', 'center', 'b.jpg']
+        >>> [text.get_text() for text in plot_examples(result, ["b"]).texts]
+        ['Image', 'Ground truth', 'center', 'b']
     """
     parts = sections(result)
     labels = labels_of(parts, labels)
@@ -64,7 +64,7 @@ def plot_examples(
     chosen = chosen or [(part, row) for part in parts for row in _telling(part, labels, share)]
     rows = [_cells(part, row, labels) for part, row in chosen]
     names = [
-        f"{part.name}/" * (len(parts) > 1) + part.evaluation.names[row] for part, row in chosen
+        [part.name] * (len(parts) > 1) + [_stem(part.evaluation.names[row])] for part, row in chosen
     ]
     return _grid(rows, ["Image", "Ground truth", *labels], names)
 
@@ -114,18 +114,26 @@ def example(section: Section, row: int, labels: Iterable[str], side: int) -> Exa
 def _matches(image: str, within: str, names: Sequence[str]) -> list[int]:
     wanted = {image, image.removeprefix(f"{within}/")}
     exact = [row for row, name in enumerate(names) if name in wanted]
-    return exact or [row for row, name in enumerate(names) if posixpath.splitext(name)[0] in wanted]
+    return exact or [row for row, name in enumerate(names) if _stem(name) in wanted]
+
+
+def _stem(name: str) -> str:
+    return posixpath.splitext(name)[0]
 
 
 def _telling(section: Section, labels: Sequence[str], count: int) -> list[int]:
-    """No method is favoured: the choice looks only at the mean and the spread of their scores."""
+    """The widest spreads of all would only show the leader's triumphs, and never where it fails."""
     evaluation, empty = section.evaluation, set(section.evaluation.empty)
     present = [label for label in labels if label in evaluation] or list(evaluation)
     scores = torch.stack([evaluation.per_image(label)[section.ranked_by] for label in present])
     rows = torch.tensor([row for row, name in enumerate(evaluation.names) if name not in empty])
-    rows = rows[scores.mean(0)[rows].argsort(descending=True, stable=True)]
-    spread = scores.std(0, correction=0)
-    return [int(some[spread[some].argmax()]) for some in rows.tensor_split(min(count, len(rows)))]
+    leader, spread = scores[scores.nanmean(1).argmax()], scores.std(0, correction=0)
+    ranked = rows[leader[rows].argsort(descending=True, stable=True)]
+    found = [
+        int(some[spread[some].argmax()]) for some in ranked.tensor_split(_TELLING) if len(some)
+    ]
+    kept = torch.linspace(0, len(found) - 1, min(count, len(found))).round().long()
+    return [found[place] for place in kept.tolist()]
 
 
 def _cells(section: Section, row: int, labels: Sequence[str]) -> list[Image.Image | None]:
@@ -142,34 +150,34 @@ def _cells(section: Section, row: int, labels: Sequence[str]) -> list[Image.Imag
 
 
 def _grid(
-    rows: Sequence[Sequence[Image.Image | None]], titles: Sequence[str], names: Sequence[str]
+    rows: Sequence[Sequence[Image.Image | None]],
+    titles: Sequence[str],
+    names: Sequence[Sequence[str]],
 ) -> Figure:
-    """The cells are pasted into one picture, since axes for each would take ten times as long."""
+    """The cells are pasted into one picture, since axes for each would be slow."""
     from matplotlib.figure import Figure
 
+    from torchsal.evaluation.report.bitmap import Bitmap
+
     heights = [max(cell.height for cell in cells if cell) for cells in rows]
+    tops = list(itertools.accumulate((height + _GAP for height in heights), initial=0))
     step = _WIDTH + _GAP
-    size = len(titles) * step - _GAP, sum(heights) + (len(rows) - 1) * _GAP
-    sheet, top = Image.new("RGB", size, "white"), 0
+    sheet = Image.new("RGB", (len(titles) * step - _GAP, tops.pop() - _GAP), "white")
+    for cells, top in zip(rows, tops, strict=True):
+        for column, cell in enumerate(cells):
+            if cell:
+                sheet.paste(cell, (column * step, top))
+
+    def write(x: float, y: float, **properties: Any) -> None:
+        place = x / sheet.width, 1 - y / sheet.height
+        figure.text(*place, "", ha="center", rotation_mode="anchor").set(**properties)
+
     with styled():
-        figure = Figure(figsize=(size[0] / DPI, size[1] / DPI))
-        axes = figure.add_axes((0, 0, 1, 1))
-        axes.set_axis_off()
+        figure = Figure(figsize=(sheet.width / DPI, sheet.height / DPI))
+        figure.add_artist(Bitmap(sheet))
         for column, title in enumerate(titles):
-            shown = axes.text(column * step + _WIDTH / 2, -3 * _GAP, "", ha="center", size=7)
-            shown.set(**lettering(title, 14))
-        for cells, height, name in zip(rows, heights, names, strict=True):
-            for column, cell in enumerate(cells):
-                if cell:
-                    sheet.paste(cell, (column * step, top))
-            place: dict[str, Any] = {
-                "ha": "center",
-                "va": "bottom",
-                "rotation": 90,
-                "rotation_mode": "anchor",
-            }
-            shown = axes.text(-_GAP, top + height / 2, "", **place, size=5, color="0.35")
-            shown.set(**lettering(name, height // 13))
-            top += height + _GAP
-        axes.imshow(np.asarray(sheet), interpolation="none")
+            write(column * step + _WIDTH / 2, -3 * _GAP, **lettering([title], 15), size=8)
+        for name, top, height in zip(names, tops, heights, strict=True):
+            shown = lettering(name, height // 11)
+            write(-3 * _GAP, top + height / 2, **shown, rotation=90, size=5.5, color="0.35")
     return figure

@@ -20,12 +20,15 @@ if TYPE_CHECKING:
 FORMATS = ("png", "pdf", "svg")
 DPI = 300
 
-_FONT = "DejaVu Sans"  # It comes with Matplotlib.
+# These come with Matplotlib. The first matches a paper's Times, and the second has more scripts.
+_FONTS = ("STIXGeneral", "DejaVu Sans")
 _STYLE = {
-    "font.size": 8,
-    "axes.titlesize": 8,
-    "xtick.labelsize": 7,
-    "ytick.labelsize": 7,
+    "font.family": [_FONTS[0], "serif"],
+    "mathtext.fontset": "stix",
+    "font.size": 9,
+    "axes.titlesize": 9,
+    "xtick.labelsize": 8,
+    "ytick.labelsize": 8,
     "axes.linewidth": 0.6,
     "xtick.major.width": 0.6,
     "ytick.major.width": 0.6,
@@ -55,33 +58,28 @@ def encode(figure: Figure, formats: Sequence[str] = FORMATS) -> dict[str, bytes]
     """By format, the figure cut to its content. The same figure always gives the same bytes."""
     from matplotlib.backends.backend_agg import FigureCanvasAgg
 
-    files = {}
+    def saved(format: str) -> bytes:
+        file = io.BytesIO()
+        if format != "png":
+            figure.savefig(file, format=format, dpi=DPI, bbox_inches=box, metadata=_UNDATED[format])
+            return file.getvalue()
+        figure.savefig(file, format="tiff", dpi=DPI, bbox_inches=box)
+        # With the mark, a PNG is never taken for one of a dataset's files.
+        return PNG.encode(Picture(Image.open(file).convert("RGB"), dpi=(DPI, DPI)), {})
+
     with styled():
         if figure.get_layout_engine():
             figure.draw_without_rendering()
         box = figure.get_tightbbox(FigureCanvasAgg(figure).get_renderer()).padded(_MARGIN)
-        for format in formats:
-            file = io.BytesIO()
-            options: dict[str, Any] = {"metadata": _UNDATED.get(format)}
-            if format == "png":
-                options = {"pil_kwargs": {"compress_level": 0}}
-            figure.savefig(file, format=format, dpi=DPI, bbox_inches=box, **options)
-            # With the mark, a PNG is never taken for one of a dataset's files.
-            is_png = format == "png"
-            files[format] = (
-                PNG.encode(Picture(Image.open(file).convert("RGB"), dpi=(DPI, DPI)), {})
-                if is_png
-                else file.getvalue()
-            )
-    return files
+        return {format: saved(format) for format in formats}
 
 
-def lettering(name: str, width: int) -> dict[str, Any]:
-    """The properties of a `Text` that shows a user's name as it is, on lines of this width."""
-    lines = text.wrapped(name, width)
+def lettering(names: Sequence[str], width: int) -> dict[str, Any]:
+    """The properties of a `Text` that shows users' names as they are, on lines of this width."""
+    lines = [line for name in names for line in text.wrapped(name, width)]
     fonts = {character: _font_of(character) for character in "".join(lines)}
     shown = ("".join(x if fonts[x] else text.code_point(x) for x in line) for line in lines)
-    families = dict.fromkeys([_FONT, *filter(None, fonts.values()), "sans-serif"])
+    families = dict.fromkeys([_FONTS[0], *filter(None, fonts.values()), "serif"])
     return {"text": "\n".join(shown), "parse_math": False, "fontfamily": list(families)}
 
 
@@ -93,7 +91,7 @@ def _font_of(character: str) -> str | None:
     plain = (font for font in font_manager.fontManager.ttflist if font.weight == 400)
     # Matplotlib's last resort has a box for every character.
     others = sorted({font.name for font in plain if not font.name.startswith("Last Resort")})
-    for family in (_FONT, *others):
+    for family in (*_FONTS, *others):
         file = font_manager.findfont(font_manager.FontProperties(family=[family]))
         with contextlib.suppress(OSError, RuntimeError):
             if font_manager.get_font(file).get_char_index(ord(character)):

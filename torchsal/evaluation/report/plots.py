@@ -81,7 +81,7 @@ def plot_curves(
                 axes.plot(*points, **styles[label], clip_on=False)
             axes.set(**_AXES[kind], ylim=(0, 1))
             if isinstance(result, Comparison):
-                axes.title.set(**lettering(part.title, 28))
+                axes.title.set(**lettering([part.title], 28))
         _legend(figure, styles)
     return figure
 
@@ -132,7 +132,7 @@ def plot_noise(
                 axes.fill_between(levels, low, high, **band)
             axes.set(xlabel=r"Noise $\sigma$", ylabel=f"{SYMBOLS[metric]} {arrow(metric)}")
             axes.locator_params(nbins=5)
-            axes.title.set(**lettering(name, 28))
+            axes.title.set(**lettering([name], 28))
         _legend(figure, styles)
     return figure
 
@@ -188,7 +188,7 @@ def _legend(figure: Figure, styles: dict[str, dict[str, Any]]) -> None:
     """Under the panels, in as many columns as they are wide."""
     from matplotlib.lines import Line2D
 
-    names = [lettering(label, 40) for label in styles]
+    names = [lettering([label], 40) for label in styles]
     longest = max(len(line) for name in names for line in name["text"].split("\n"))
     width, height = figure.get_size_inches()
     most = max(1, int((width + _GAP) / (longest * _CHARACTER + _HANDLE)))

@@ -1,5 +1,6 @@
 """Scores as the tables of a paper, in Markdown and in LaTeX."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -100,8 +101,9 @@ def latex_table(result: Result, *, metrics: Sequence[str] | None = None) -> str:
     floats = [
         "\\begin{table*}[tp]\n"
         f"\\caption{{{caption}}}\n"
-        "\\centering\\footnotesize\\setlength{\\tabcolsep}{3.5pt}\\medskip\n"
-        "\\providecommand{\\resizebox}[3]{#3}\n"
+        "\\centering\\footnotesize\\setlength{\\tabcolsep}{4pt}\\medskip\n"
+        "\\renewcommand{\\bfdefault}{b}% Bold digits are no wider.\n"
+        "\\providecommand{\\resizebox}[3]{#3}% Without graphicx.\n"
         + "\\par\\medskip\n".join(tabular for tabular, _ in page)
         + "\\end{table*}\n"
         for caption, page in zip(captions, pages, strict=True)
@@ -132,10 +134,15 @@ def bands(parts: Sequence[Section], metrics: Sequence[str] | None = None) -> lis
         present = [metric for metric in chosen if metric in metrics_of([part])]
         if present:
             groups.append(Group(part, {name: column(part.evaluation, name) for name in present}))
-    most = max(1, _COLUMNS // max(len(group.columns) for group in groups))
-    count = -(-len(groups) // most)
-    size = -(-len(groups) // count)  # Four sets stand two and two, and not three and one.
-    return [groups[start : start + size] for start in range(0, len(groups), size)]
+    runs: dict[tuple[bool, str | float], list[Group]] = {}
+    for group in groups:
+        section = group.section
+        alike = [part for part in parts if part.has_fixations == section.has_fixations]
+        # A row of sets for each level of noise or the reverse, whichever rows are longer.
+        by_noise = len({part.name for part in alike}) >= len({part.noise for part in alike})
+        key = section.has_fixations, section.noise if by_noise else section.name
+        runs.setdefault(key, []).append(group)
+    return [band for key in sorted(runs, key=lambda key: key[0]) for band in _split(runs[key])]
 
 
 def row(band: Sequence[Group], label: str) -> list[Cell]:
@@ -144,6 +151,13 @@ def row(band: Sequence[Group], label: str) -> list[Cell]:
 
 def arrow(metric: str) -> str:
     return "↓" if metric in LOWER_IS_BETTER else "↑"
+
+
+def _split(groups: list[Group]) -> list[list[Group]]:
+    """Evenly: four sets stand two and two, and not three and one."""
+    most = max(1, _COLUMNS // max(len(group.columns) for group in groups))
+    size = math.ceil(len(groups) / math.ceil(len(groups) / most))
+    return [groups[start : start + size] for start in range(0, len(groups), size)]
 
 
 def _caption(parts: Sequence[Section], escape: Callable[[str], str], star: str, dagger: str) -> str:
