@@ -3,7 +3,9 @@ from pathlib import Path
 
 import pytest
 import torch
+from PIL import Image
 
+from torchsal.io.writers import PNG
 from torchsal.ops.backend import use_backend
 
 needs_cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
@@ -50,6 +52,13 @@ def tiny_dino(monkeypatch):
         network = transformers.Dinov2Model(config).eval()
     monkeypatch.setattr("torchsal.detectors.dino._load", lambda model: network)
     return network
+
+
+@pytest.fixture
+def quick_figures(monkeypatch):
+    """Reports get blank figures, since real ones take a second."""
+    blank = {"png": PNG.encode(Image.new("RGB", (1, 1)), {}), "pdf": b"%PDF", "svg": b"<svg/>"}
+    monkeypatch.setattr("torchsal.evaluation.report.figures.encode", lambda figure: blank)
 
 
 @pytest.fixture(params=["auto", "torch"])

@@ -2,12 +2,16 @@ import csv
 import io
 import json
 import re
+from pathlib import Path
+
+import pytest
 
 import torchsal
+from tests.evaluation.results import channel, fixations, objects
 from tests.files import PLAIN, contents, invoke
 from tests.sets import object_set
 from torchsal import datasets
-from torchsal.evaluation import SavedMaps, save_report
+from torchsal.evaluation import SavedMaps, check_folder, compare, save_report
 
 
 def red(images):
@@ -23,7 +27,7 @@ def read_scores(folder):
     return json.loads((folder / "scores.json").read_text())
 
 
-def test_names_stay_text_and_the_page_stands_alone(tmp_path):
+def test_names_stay_text_and_the_page_stands_alone(tmp_path, quick_figures):
     root = object_set(tmp_path / "set", ["=1+1", "<b>", 'é, "x"'])
     methods = {"@<i>$^$": red, "masks": SavedMaps(root / "masks")}
     save_report(torchsal.evaluate(methods, datasets.Folder(root)), tmp_path / "out")
@@ -37,7 +41,7 @@ def test_names_stay_text_and_the_page_stands_alone(tmp_path):
     assert all(url.startswith(("data:", "#")) for url in re.findall('(?:src|href)="(.*?)"', page))
 
 
-def test_only_its_own_unedited_files_are_replaced(tmp_path):
+def test_only_its_own_unedited_files_are_replaced(tmp_path, quick_figures):
     root = object_set(tmp_path, "abc", "{}.jpg", "{}.png")
     assert evaluate_command(root, "-m", "center", "-o", root)[0] == 0
     assert evaluate_command(root, *PLAIN, "-o", root)[0] == 0
@@ -47,3 +51,69 @@ def test_only_its_own_unedited_files_are_replaced(tmp_path):
     status, output = evaluate_command(root, "-m", "center", "-o", root)
     assert (status, contents(root)) == (1, before)
     assert "per_image.csv was not written by torchsal" in output
+
+
+def names(folder):
+    return {name for name in contents(folder) if not name.endswith(".torchsal-written")}
+
+
+def figures(*stems):
+    return {f"{stem}.{format}" for stem in stems for format in ("png", "pdf", "svg")}
+
+
+def within(folder, files):
+    return {f"{folder}/{name}" for name in files}
+
+
+OVERVIEW = {"report.html", "table.md", "table.tex", "record.json"} | figures("curves", "examples")
+FIXATIONS = OVERVIEW | {"scores.json", "per_image.csv", "tests.csv"}
+OF_MASKS = figures("f_measure", "roc")
+
+
+def comparison(noise=0.0, **sets):
+    return compare({"red": red, "blue": channel(2)}, sets, noise=noise, segment=False)
+
+
+def test_several_sets_get_a_folder_each_and_an_overview(tmp_path, quick_figures):
+    result = comparison(**{"../a #1": objects(8), "b": fixations(2)})
+    save_report(result, tmp_path, images=["7"])
+    first = within("_._a #1", FIXATIONS | OF_MASKS)
+    assert names(tmp_path) == OVERVIEW | OF_MASKS | first | within("b", FIXATIONS)
+    assert read_scores(tmp_path / "b")["red"] == pytest.approx(result["b", 0]["red"])
+    links = re.findall('href="(.*html)"', (tmp_path / "report.html").read_text("utf-8"))
+    assert links == ["_._a%20%231/report.html", "b/report.html"]
+    test = result["../a #1", 0].paired_tests["max_f"]["red", "blue"]
+    row = next(csv.DictReader((tmp_path / "_._a #1/tests.csv").read_text().splitlines()))
+    assert [float(row[key]) for key in ("low", "p_holm")] == pytest.approx(
+        [test.interval[0], test.p_holm], rel=1e-3
+    )
+    assert f"{test.difference:+.4f}" in (tmp_path / "_._a #1/report.html").read_text("utf-8")
+
+
+def test_an_earlier_report_goes_and_nothing_else_does(tmp_path, quick_figures):
+    one, two = (comparison(**dict.fromkeys(sets, fixations(2))) for sets in ("a", "ab"))
+    save_report(comparison(a=objects(2)), tmp_path)
+    save_report(comparison([0, 0.1], a=fixations(2)), tmp_path)
+    levels = within("a/noise-0", FIXATIONS) | within("a/noise-0.1", FIXATIONS)
+    assert names(tmp_path) == OVERVIEW | figures("noise") | levels
+    save_report(two, tmp_path)
+    assert not (tmp_path / "a/noise-0").exists()
+    (tmp_path / "a/table.tex").write_text("edited")
+    save_report(comparison(b=fixations(3)), tmp_path / "b")  # a run of its own
+    save_report(one, tmp_path)
+    assert names(tmp_path) == FIXATIONS | {"a/table.tex"} | within("b", FIXATIONS)
+
+
+@pytest.mark.parametrize("name", ["table.tex", "noise.pdf", "b", "b/noise-0.1/roc.svg"])
+def test_a_foreign_file_is_found_before_the_work(tmp_path, name):
+    (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+    (tmp_path / name).write_text("mine")
+    with pytest.raises(FileExistsError, match=re.escape(Path(name).name)):
+        check_folder(tmp_path, sets=["a", "b"], noise=[0, 0.1])
+    assert len(list(tmp_path.iterdir())) == 1
+
+
+@pytest.mark.parametrize("sets", [["asd", "ASD"], ["a/b", "a:b"], ["a", "table.md"]])
+def test_sets_cannot_share_a_place(tmp_path, sets):
+    with pytest.raises(ValueError, match="would share its place"):
+        check_folder(tmp_path, sets=sets)

@@ -110,12 +110,15 @@ def bootstrap(accumulators: Sequence[Scores], replicates: int) -> list[Statistic
 
     All must hold the same images, and all get the same resamples, so their replicates are paired.
     """
-    statistics = [
-        {name: values for name, values in x.statistics().items() if name not in x._CURVES_ONLY}
+    means = [
+        {
+            name: _Mean(values)
+            for name, values in x.statistics().items()
+            if name not in x._CURVES_ONLY
+        }
         for x in accumulators
     ]
-    count = len(next(iter(statistics[0].values())))
-    means = [{name: _Mean(values) for name, values in some.items()} for some in statistics]
+    count = len(next(iter(means[0].values())).values)
     blocks = [
         [
             scores._summarize({name: mean(weights) for name, mean in some.items()})
@@ -146,9 +149,9 @@ class _Mean:
     """Means of `(images, ...)` under each row of weights, passing over undefined images."""
 
     def __init__(self, values: Tensor) -> None:
-        self.values = values.double().nan_to_num()
+        self.values = values.nan_to_num()
         self.defined = values.isfinite().reshape(len(values), -1).all(1).double()
 
     def __call__(self, weights: Tensor) -> Tensor:
-        totals, counts = weights @ self.values, weights @ self.defined
+        totals, counts = weights @ self.values.double(), weights @ self.defined
         return totals / (counts[:, None] if totals.ndim > 1 else counts)

@@ -76,24 +76,24 @@ def encode(figure: Figure, formats: Sequence[str] = FORMATS) -> dict[str, bytes]
 
 def lettering(names: Sequence[str], width: int) -> dict[str, Any]:
     """The properties of a `Text` that shows users' names as they are, on lines of this width."""
-    lines = [line for name in names for line in text.wrapped(name, width)]
-    fonts = {character: _font_of(character) for character in "".join(lines)}
-    shown = ("".join(x if fonts[x] else text.code_point(x) for x in line) for line in lines)
-    families = dict.fromkeys([_FONTS[0], *filter(None, fonts.values()), "serif"])
-    return {"text": "\n".join(shown), "parse_math": False, "fontfamily": list(families)}
+    lines = [line for name in names for line in text.wrapped(name, width, _font_of)]
+    families = dict.fromkeys([_FONTS[0], *filter(None, map(_font_of, "".join(lines))), "serif"])
+    return {"text": "\n".join(lines), "parse_math": False, "fontfamily": list(families)}
 
 
 @functools.cache
 def _font_of(character: str) -> str | None:
-    """An installed font that has the character."""
-    from matplotlib import font_manager
+    """The family of an installed font that has the character."""
+    from matplotlib import font_manager, ft2font
 
-    plain = (font for font in font_manager.fontManager.ttflist if font.weight == 400)
-    # Matplotlib's last resort has a box for every character.
-    others = sorted({font.name for font in plain if not font.name.startswith("Last Resort")})
-    for family in (*_FONTS, *others):
-        file = font_manager.findfont(font_manager.FontProperties(family=[family]))
-        with contextlib.suppress(OSError, RuntimeError):
-            if font_manager.get_font(file).get_char_index(ord(character)):
-                return family
+    def preference(font: font_manager.FontEntry) -> tuple[bool, bool, bool, str]:
+        is_truetype = font.fname.lower().endswith(".ttf")  # which a PDF embeds best
+        return font.name != _FONTS[0], font.name != _FONTS[1], not is_truetype, font.name
+
+    for font in sorted(font_manager.fontManager.ttflist, key=preference):
+        # The last resort has a box for every character.
+        if (font.weight, font.style) == (400, "normal") and not font.name.startswith("Last Resort"):
+            with contextlib.suppress(OSError, RuntimeError):
+                if ft2font.FT2Font(font.fname).get_char_index(ord(character)):
+                    return font.name
     return None

@@ -27,7 +27,7 @@ LEGEND = (
 
 _DIGITS = 3
 # What fits a page.
-_COLUMNS, _LINES, _LABEL_WIDTH = 15, 44, 26
+_COLUMNS, _LINES, _LABEL_WIDTH = 15, 40, 32
 _HEADER_LINES = 4
 
 
@@ -181,7 +181,7 @@ def _page_fulls(labels: Sequence[str]) -> Iterator[tuple[list[str], int]]:
     part: list[str] = []
     lines = _HEADER_LINES
     for label in labels:
-        height = len(text.wrapped(label, _LABEL_WIDTH))
+        height = len(text.latex_lines(label, _LABEL_WIDTH))
         if part and lines + height > _LINES:
             yield part, lines
             part, lines = [], _HEADER_LINES
@@ -215,7 +215,7 @@ def _tabular(band: Sequence[Group], labels: Sequence[str]) -> str:
 
 def _lines(name: str, width: int, alignment: str) -> str:
     """A long name takes several lines, so that the table need not shrink for it."""
-    lines = [text.latex(line) for line in text.wrapped(name, width)]
+    lines = text.latex_lines(name, width)
     if len(lines) == 1:
         return lines[0]
     body = r"\\ ".join(lines)

@@ -3,6 +3,7 @@
 import re
 import textwrap
 import unicodedata
+from collections.abc import Callable
 
 _GREEK = (
     "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi mathit{o} pi rho "
@@ -35,20 +36,15 @@ _ACCENTS = {
 }
 
 
-def code_point(character: str) -> str:
-    """What stands for a character that cannot be shown, so that names stay distinct."""
-    return f"[U+{ord(character):04X}]"
-
-
-def printable(name: str) -> str:
-    """On one line, and without control characters or the undecodable bytes of a file's name."""
+def printable(name: str, can_show: Callable[[str], object] = bool) -> str:
+    """On one line, with its code point in place of a character that cannot be shown."""
     composed = unicodedata.normalize("NFC", " ".join(str(name).split()))
-    return "".join(x if x.isprintable() else code_point(x) for x in composed)
+    return "".join(x if x.isprintable() and can_show(x) else f"[U+{ord(x):04X}]" for x in composed)
 
 
-def wrapped(name: str, width: int) -> list[str]:
-    """A name's printable lines."""
-    return textwrap.wrap(printable(name), width) or [""]
+def wrapped(name: str, width: int, can_show: Callable[[str], object]) -> list[str]:
+    """A name's `printable` lines."""
+    return textwrap.wrap(printable(name, can_show), width) or [""]
 
 
 def markdown(name: str) -> str:
@@ -58,15 +54,19 @@ def markdown(name: str) -> str:
 
 def latex(name: str) -> str:
     # The braces break ligatures, such as the dash of two hyphens.
-    runs = re.split(r"(?<=([-',]))(?=\1)", printable(name))[::2]
-    return "{}".join("".join(map(_latex_character, run)) for run in runs)
+    runs = re.split(r"(?<=([-',]))(?=\1)", printable(name, _in_latex))[::2]
+    return "{}".join("".join(map(_in_latex, run)) for run in runs)
 
 
-def _latex_character(character: str) -> str:
+def latex_lines(name: str, width: int) -> list[str]:
+    return [latex(line) for line in wrapped(name, width, _in_latex)]
+
+
+def _in_latex(character: str) -> str:
+    """Empty for one that pdfLaTeX would stop at."""
     if character.isascii() or character in _LATEX:
         return _LATEX.get(character, character)
     parts = unicodedata.normalize("NFD", character)
     letter, marks = parts[0], parts[1:]
-    if letter.isascii() and letter.isalpha() and marks in _ACCENTS:
-        return f"\\{_ACCENTS[marks]}{{{letter}}}"
-    return latex(code_point(character))
+    is_accented = letter.isascii() and letter.isalpha() and marks in _ACCENTS
+    return f"\\{_ACCENTS[marks]}{{{letter}}}" if is_accented else ""
