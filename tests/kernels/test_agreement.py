@@ -47,7 +47,7 @@ def test_every_declared_kernel_has_a_case_and_every_kernel_is_declared():
     for module in pkgutil.iter_modules(ops.__path__):
         importlib.import_module(f"torchsal.ops.{module.name}")
     for kind, cases in {"cpu": CASES | CPU_CASES, "cuda": CASES}.items():
-        declared = {op: names[kind] for op, (_, names) in BINDINGS.items() if kind in names}
+        declared = {op: names[kind] for op, (_, names, _) in BINDINGS.items() if kind in names}
         backward = {op: x.kernels[kind] for op, (x, _) in BACKWARDS.items() if kind in x.kernels}
         assert declared.keys() | backward.keys() <= {op for op, *_ in cases.values()}
         names = {*declared.values(), *backward.values()}

@@ -5,6 +5,7 @@ from scipy import ndimage, stats
 
 from benchmarks.toolkits import pysaliency_scores
 from torchsal import datasets, metrics
+from torchsal.metrics.fixations import FixationTruth
 
 pytestmark = pytest.mark.filterwarnings("ignore:::pysaliency")
 
@@ -41,12 +42,12 @@ def assert_matches_pysaliency(scenes):
 
 
 @pytest.mark.parametrize("levels", [None, 2, 16])
-def test_a_set_of_mixed_sizes_scores_as_in_pysaliency(levels):
+def test_a_set_of_mixed_sizes_scores_as_in_pysaliency(levels, backend):
     sizes = [(30, 40), (30, 40), (45, 28), (21, 64)]
     assert_matches_pysaliency([scene(seed, size, levels) for seed, size in enumerate(sizes)])
 
 
-def test_constant_maps_score_as_in_pysaliency():
+def test_constant_maps_score_as_in_pysaliency(backend):
     scenes = [scene(seed) for seed in range(2)]
     assert_matches_pysaliency(
         [(x * 0 + 0.25 * (n + 1), *rest) for n, (x, *rest) in enumerate(scenes)]
@@ -107,6 +108,25 @@ def test_an_image_without_fixations_is_a_counted_skip(device):
         assert scores.compute() == pytest.approx(expected)
         assert scores.skipped() == dict.fromkeys(expected.keys() - {"auc_pooled"}, 1)
         assert np.isfinite(list(scores.intervals().values())).all()
+
+
+def test_more_fixations_than_pixels_score_as_in_pysaliency():
+    scenes = [scene(seed, (8, 9)) for seed in range(3)]
+    assert sum(counts.sum() for _, counts, _ in scenes) > 8 * 9
+    assert_matches_pysaliency(scenes)
+
+
+def test_borjis_draws_are_bounded():
+    maps, fixations, _ = batch(1)
+    assert FixationTruth(1000 * fixations).drawn.numel() == 2**18
+    expected = metrics.auc((maps * 10).floor(), fixations).item()
+    assert metrics.auc_borji(maps, 1000 * fixations) == pytest.approx(expected, abs=2e-3)
+
+
+@pytest.mark.parametrize("count", [-1, 0.5])
+def test_a_count_that_is_none_is_refused(count):
+    with pytest.raises(ValueError, match="whole counts"):
+        metrics.auc(torch.zeros(1, 1, 2), torch.tensor([[[1, count]]]))
 
 
 def test_shards_merge_exactly():

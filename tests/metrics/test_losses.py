@@ -41,7 +41,7 @@ def test_the_gradient_of_mae_is_that_of_the_unrounded_error(device):
 def test_gradients_change_no_value_and_no_input(name):
     maps = (random(*DENSITY.shape, dtype=torch.float64) - 0.3).relu()
     tracked = maps.clone().requires_grad_()
-    assert loss(name, tracked) == loss(name, maps)
+    assert loss(name, tracked).item() == pytest.approx(loss(name, maps).item(), abs=1e-12)
     assert torch.equal(tracked, maps)
 
 

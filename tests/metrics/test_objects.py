@@ -76,7 +76,7 @@ def test_real_maps_score_as_in_pysodmetrics(data_root):
 
 @pytest.mark.parametrize("mask_kind", ["blobs", "empty", "full", "dot"])
 @pytest.mark.parametrize("map_kind", ["noisy", "black", "white", "binary"])
-def test_degenerate_pairs_score_as_in_pysodmetrics(map_kind, mask_kind):
+def test_degenerate_pairs_score_as_in_pysodmetrics(map_kind, mask_kind, backend, device):
     saliency, mask = scene(0)
     dot = torch.zeros_like(mask)
     dot[0, 9, 20] = True
@@ -84,7 +84,8 @@ def test_degenerate_pairs_score_as_in_pysodmetrics(map_kind, mask_kind):
     maps["binary"] = mask.byte() * 255
     masks = {"blobs": mask, "empty": mask & False, "full": mask | True, "dot": dot}
     pairs = [(maps[map_kind], masks[mask_kind])]
-    assert accumulate(pairs).compute() == pytest.approx(reference(pairs), abs=1e-6)
+    scores = accumulate([[x.to(device) for x in pairs[0]]]).compute()
+    assert scores == pytest.approx(reference(pairs), abs=1e-6)
 
 
 def test_a_constant_grey_map_keeps_its_value():

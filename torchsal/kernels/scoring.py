@@ -15,3 +15,5 @@ DEPENDENCY = Filter.gaussian(2 * RADIUS + 1, SIGMA)
 HALVING = 5
 # ... which from this distance on is 2 in float32.
 REACH = 25 * HALVING
+
+BORJI_STEPS = 10  # between the thresholds of Borji's AUC

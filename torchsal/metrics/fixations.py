@@ -2,27 +2,19 @@
 
 import math
 from collections.abc import Iterable
-from functools import cached_property
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
-from torchsal.kernels.scoring import EPS, LEVELS
-from torchsal.metrics.distributions import (
-    correlation,
-    divergence,
-    normalizer,
-    similarity,
-    standardizer,
-)
-from torchsal.metrics.inputs import as_planes, as_rows, check_pair, in_chunks
+from torchsal.metrics.densities import Scaled, cc, kl, sim
+from torchsal.metrics.inputs import as_planes, check_pair, in_chunks, once
 from torchsal.metrics.scores import Scores, Statistics
-from torchsal.ops.levels import at_least
-from torchsal.ops.maps import histograms, stretch, to_bytes, widened
+from torchsal.ops import fixations as ops
+from torchsal.ops.maps import widened
 
 BORJI_SPLITS = 100
-BORJI_STEPS = 10
+_MOST_DRAWS = 2**18  # an image; more would not move the score's third digit
+_KEPT_SIZES = 8
 
 
 class FixationPool:
@@ -39,174 +31,126 @@ class FixationPool:
         3
     """
 
+    _by_size: dict[tuple[int, int], tuple[Tensor, Tensor]] | None = None
+
     def __init__(self, fixations: Iterable[Tensor]) -> None:
-        rows = [torch.empty(0, 4, dtype=torch.int64)]
+        places, shapes = [torch.empty(0, dtype=torch.int64)], [(1, 1)]
         for counts in fixations:
             if not isinstance(counts, Tensor) or counts.ndim < 2:
                 raise TypeError("a pool is made of (..., 1, H, W) tensors of fixation counts")
-            points = _fixated(as_planes(counts))[:, 1:].cpu()
-            size = points.new_tensor(counts.shape[-2:]).expand_as(points)
-            rows.append(torch.cat([points, size], dim=1))
-        self.points, self.sizes = torch.cat(rows).double().split(2, dim=1)
+            found = ops.fixated_places(as_planes(counts.detach()).flatten(1)).cpu()
+            places.append(found[found >= 0])
+            shapes.append((counts.shape[-2], counts.shape[-1]))
+        sizes = torch.tensor(shapes).repeat_interleave(torch.tensor(list(map(len, places))), dim=0)
+        flat, widths = torch.cat(places), sizes[:, 1]
+        self.points = torch.stack([flat // widths, flat % widths], 1).double()
+        self.sizes = sizes.double()
 
-    def pixels(self, height: int, width: int) -> Tensor:
-        """The flat index of every fixation, rescaled to an image of this size."""
-        scale = self.sizes.new_tensor([height, width]) / self.sizes
-        rows, columns = (self.points * scale).long().unbind(1)
-        return rows * width + columns
+    def pixels(self, height: int, width: int) -> tuple[Tensor, Tensor]:
+        """The fixations' flat indices, rescaled to an image of this size, and their counts."""
+        if self._by_size is None or len(self._by_size) > _KEPT_SIZES:
+            self._by_size = {}
+        kept = self._by_size  # Another thread may drop it meanwhile.
+        if (height, width) not in kept:
+            scale = self.sizes.new_tensor([height, width]) / self.sizes
+            rows, columns = (self.points * scale).long().unbind(1)
+            pixels = rows * width + columns
+            if len(pixels) < height * width:
+                kept[height, width] = pixels, torch.ones_like(pixels)
+            else:
+                kept[height, width] = (
+                    torch.arange(height * width),
+                    pixels.bincount(minlength=height * width),
+                )
+        return kept[height, width]
 
 
 class FixationTruth:
-    """Fixation counts `(..., 1, H, W)` as rows of pixel indices, shared between methods."""
+    """Fixation counts `(..., 1, H, W)`, and what metrics derive from them, shared between methods.
+
+    Only the shuffled AUC needs the `pool`, and only `statistics` the human `density`.
+    """
 
     def __init__(
         self, fixations: Tensor, pool: FixationPool | None = None, density: Tensor | None = None
     ) -> None:
-        self.density = density
-        counts = as_planes(fixations).flatten(1)
-        image, pixel = _fixated(counts).unbind(1)
-        per_image = histograms(image[None], len(counts))[0]
-        # Rows are padded to a common length; `valid` marks the real fixations.
-        slots = torch.arange(max([1, *per_image.tolist()]), device=counts.device)
-        self.valid = slots < per_image[:, None]
-        self.pixels = torch.zeros_like(self.valid, dtype=torch.int64)
-        self.pixels.masked_scatter_(self.valid, pixel)
-        self.count, self.area = widened(per_image), counts.shape[1]
-        pooled = pool.pixels(*fixations.shape[-2:]) if pool else pixel[:0]
-        self.pool = pooled.to(counts.device)
+        self.size, self._pool = fixations.shape[-2:], pool
+        self.places = ops.fixated_places(as_planes(fixations.detach()).flatten(1))
+        self.density = None if density is None else Scaled(density)
 
-    def mean(self, values: Tensor) -> Tensor:
-        """Average `(B, fixations)` over each image's fixations."""
-        return torch.where(self.valid, values, 0).sum(1) / self.count
+    @once
+    def pool(self) -> tuple[Tensor, ...]:
+        if self._pool is None:
+            return self.places[:0, 0], self.places[:0, 0]
+        return tuple(x.to(self.places.device) for x in self._pool.pixels(*self.size))
 
-    @cached_property
-    def distinct(self) -> Tensor:
-        """`valid`, less the repeated fixations on a pixel."""
-        return self.valid & (self.pixels.diff(prepend=self.pixels[:, :1] - 1) != 0)
-
-    @cached_property
+    @once
     def drawn(self) -> Tensor:
-        """`BORJI_SPLITS` random pixels for each fixation, padded with -1.
+        """`BORJI_SPLITS` random places for each fixation.
 
         An image's own fixations seed its draws, so they do not depend on batch, shard or device.
         """
+        places = self.places.cpu().numpy()
         drawn = torch.full(
-            (len(self.pixels), BORJI_SPLITS * self.pixels.shape[1]), -1, device="cpu"
+            (len(places), min(BORJI_SPLITS * places.shape[1], _MOST_DRAWS)), -1, device="cpu"
         )
-        seeds, counts = torch.stack([self.pixels.sum(1), self.count.long()]).tolist()
-        for row, seed, count in zip(drawn, seeds, counts, strict=True):
-            generator = torch.Generator().manual_seed(seed)
-            row[: BORJI_SPLITS * count].random_(self.area, generator=generator)
-        return drawn.to(self.pixels.device)
+        for image, row in enumerate(places):
+            own = row[row >= 0]
+            generator = torch.Generator().manual_seed(int(own.sum()))
+            drawn[image, : BORJI_SPLITS * len(own)].random_(self.size.numel(), generator=generator)
+        return drawn.to(self.places.device)
+
+    @once
+    def undefined(self) -> Tensor:
+        """`(B,)`: NaN for an image without fixations, and 0 for any other."""
+        return widened(torch.where(self.places[:, 0] < 0, math.nan, 0))
 
 
 class FixationComparison:
     """Maps `(..., 1, H, W)` against their fixations. Each method scores every image, in float64."""
 
     def __init__(self, maps: Tensor, truth: FixationTruth) -> None:
-        self.truth = truth
-        self.maps = as_rows(maps)
-        self.fixated = self.maps.gather(1, truth.pixels)
-
-    @cached_property
-    def thresholds(self) -> Tensor:
-        """The fixated values in rising order. The padding comes last, so `valid` still applies."""
-        return self.fixated.masked_fill(~self.truth.valid, math.inf).sort(1).values
+        self.truth, self.maps = truth, Scaled(maps)
 
     @torch.no_grad()
     def statistics(self, density: Tensor | None = None) -> Statistics:
         """All that `FixationScores` accumulates; NaN for an image without fixations."""
-        density = self.truth.density if density is None else density
-        assert density is not None
-        human, unfixated = as_rows(density), self.truth.count == 0
-        fixated_levels, pixel_levels = self.level_counts()
+        human, undefined = self.truth.density, self.truth.undefined
+        human = Scaled(density) if density is not None else human
+        assert human is not None
+        auc, auc_judd = self.pixel_aucs().unbind(1)
+        fixated_levels, pixel_levels = self.level_counts().unbind(1)
         return {
-            "auc": self.auc(),
-            "auc_judd": self.auc_judd(),
+            "auc": auc,
+            "auc_judd": auc_judd,
             "auc_borji": self.auc_borji(),
             "sauc": self.sauc(),
             "nss": self.nss(),
-            "cc": correlation(self.maps, human).masked_fill(unfixated, math.nan),
-            "sim": similarity(self.maps, human).masked_fill(unfixated, math.nan),
-            "kl": divergence(self.maps, human).masked_fill(unfixated, math.nan),
+            "cc": cc(self.maps, human) + undefined,
+            "sim": sim(self.maps, human) + undefined,
+            "kl": kl(self.maps, human) + undefined,
             "ig": self.ig(),
             "fixated_levels": fixated_levels,
             "pixel_levels": pixel_levels,
         }
 
-    def level_counts(self) -> tuple[Tensor, Tensor]:
-        """How many fixations, and how many pixels, each of the stretched map's levels holds."""
-        levels = to_bytes(stretch(self.maps[:, None]))[:, 0]
-        fixated = _count_valid(levels.gather(1, self.truth.pixels), self.truth.valid, LEVELS)
-        counted = widened(torch.where(self.truth.count[:, None] > 0, 1.0, math.nan))
-        return fixated * counted, histograms(levels, LEVELS) * counted
+    def level_counts(self) -> Tensor:
+        return ops.level_counts(self.maps.rows, self.truth.places, self.maps.stretch)
 
-    def auc(self) -> Tensor:
-        """Every pixel is a negative."""
-        below, up_to = self._pixel_ranks
-        return self.truth.mean(below + up_to) / (2 * self.maps.shape[1])
-
-    def auc_judd(self) -> Tensor:
-        """Unfixated pixels are the negatives, and only the fixated values are thresholds."""
-        truth = self.truth
-        fixated_below, _ = self._ranks(self.fixated.masked_fill(~truth.distinct, math.inf))
-        negatives = self.maps.shape[1] - truth.distinct.sum(1, keepdim=True)
-        rejected = (self._pixel_ranks[0] - fixated_below) / negatives
-        missed = self._ranks(self.thresholds)[0] / truth.count[:, None]
-        # The ROC curve with both axes reversed. The padding repeats its last point.
-        rejected, missed = (
-            pad(pad(torch.where(truth.valid, rate, 1), (1, 0), value=0), (0, 1), value=1)
-            for rate in (rejected, missed)
-        )
-        return torch.where(truth.count > 0, torch.trapezoid(1 - missed, rejected), math.nan)
+    def pixel_aucs(self) -> Tensor:
+        return ops.pixel_aucs(self.maps.rows, self.truth.places)
 
     def auc_borji(self) -> Tensor:
-        """100 draws of as many pixels as there are fixations, with thresholds a tenth apart.
-
-        The area is linear in the negatives, so all draws share one histogram.
-        """
-        low, high = self.maps.amin(1, keepdim=True), self.maps.amax(1, keepdim=True)
-
-        def histogram(values: Tensor, valid: Tensor) -> Tensor:
-            steps = ((values - low) / (high - low) * BORJI_STEPS).nan_to_num(0)
-            return widened(_count_valid(steps, valid, BORJI_STEPS + 1))
-
-        drawn = self.truth.drawn
-        return area_under_roc(
-            histogram(self.fixated, self.truth.valid),
-            histogram(self.maps.gather(1, drawn.clamp(min=0)), drawn >= 0),
-        )
+        return ops.borji_auc(self.maps.rows, self.truth.places, self.truth.drawn, self.maps.stretch)
 
     def sauc(self) -> Tensor:
-        """The fixations of all other images are the negatives."""
-        below, up_to = self._ranks(self.maps[:, self.truth.pool])
-        # Against its own fixations, which the pool includes, an image wins exactly half the time.
-        wins = (self.truth.mean(below + up_to) - self.truth.count) / 2
-        others = len(self.truth.pool) - self.truth.count
-        return torch.where(others > 0, wins / others, math.nan)
+        return ops.shuffled_auc(self.maps.rows, self.truth.places, *self.truth.pool)
 
     def nss(self) -> Tensor:
-        return self.truth.mean(standardizer(self.maps)(self.fixated))
+        return ops.fixated_mean(self.maps.rows, self.truth.places, self.maps.standard, False)
 
     def ig(self) -> Tensor:
-        """Bits per fixation gained over the uniform distribution."""
-        likelihoods = normalizer(self.maps)(self.fixated)
-        return self.truth.mean((likelihoods + EPS).log2()) + math.log2(self.truth.area)
-
-    def _ranks(self, values: Tensor) -> tuple[Tensor, ...]:
-        """How many of `(B, N)` values lie below, and at or below, each threshold.
-
-        The values are binned between the few thresholds, which is cheaper than sorting them.
-        """
-        just_above = self.thresholds.nextafter(self.thresholds.new_full((), math.inf))
-        edges, order = torch.cat([self.thresholds, just_above], 1).sort(1)
-        bins = torch.searchsorted(edges, values, right=True)
-        below = widened(histograms(bins, edges.shape[1] + 1).cumsum(1)[:, :-1])
-        return below.gather(1, order.argsort(1)).chunk(2, dim=1)
-
-    @cached_property
-    def _pixel_ranks(self) -> tuple[Tensor, ...]:
-        return self._ranks(self.maps)
+        return ops.fixated_mean(self.maps.rows, self.truth.places, self.maps.normal, True)
 
 
 class FixationScores(Scores):
@@ -242,40 +186,15 @@ class FixationScores(Scores):
         check_pair(maps, fixations, "fixations")
         check_pair(maps, density, "density")
         for some_maps, some_fixations, some_density in in_chunks(maps, fixations, density):
-            truth = FixationTruth(some_fixations, self.pool)
-            self.add(FixationComparison(some_maps, truth).statistics(some_density))
+            truth = FixationTruth(some_fixations, self.pool, some_density)
+            self.add(FixationComparison(some_maps, truth).statistics())
 
     def roc(self) -> tuple[Tensor, Tensor]:
         """False and true positive rates of the pooled set, from (0, 0) to (1, 1)."""
         means = self._means()
-        return _rates(means["pixel_levels"]), _rates(means["fixated_levels"])
+        return ops.rates(means["pixel_levels"]), ops.rates(means["fixated_levels"])
 
     def _summarize(self, means: Statistics) -> Statistics:
         scores = dict(means)
-        pooled = area_under_roc(scores.pop("fixated_levels"), scores.pop("pixel_levels"))
+        pooled = ops.area_under_roc(scores.pop("fixated_levels"), scores.pop("pixel_levels"))
         return {"auc": scores.pop("auc"), "auc_pooled": pooled, **scores}
-
-
-def area_under_roc(positives: Tensor, negatives: Tensor) -> Tensor:
-    """The AUC of two histograms over the same rising bins."""
-    return torch.trapezoid(_rates(positives), _rates(negatives))
-
-
-def _rates(histogram: Tensor) -> Tensor:
-    """The share at or above each threshold, from beyond the highest bin down to the lowest."""
-    counts = at_least(pad(histogram, (0, 1))).flip(-1)
-    return counts / counts[..., -1:]
-
-
-def _fixated(counts: Tensor) -> Tensor:
-    """The coordinates of each fixation in order, repeated as often as it was counted."""
-    points = counts.nonzero()
-    repeats = widened(counts[points.unbind(1)])
-    if ((repeats != repeats.round()) | (repeats < 0)).any():
-        raise ValueError("fixations must hold whole counts per pixel; is this the density?")
-    return points.repeat_interleave(repeats.long(), dim=0)
-
-
-def _count_valid(values: Tensor, valid: Tensor, bins: int) -> Tensor:
-    """`histograms`, passing over the padding."""
-    return histograms(values.long().masked_fill(~valid, bins), bins + 1)[:, :bins]

@@ -5,16 +5,14 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from torchsal.metrics.distributions import as_wide_as_fits, correlation, divergence, similarity
-from torchsal.metrics.fixations import (
-    FixationComparison,
-    FixationPool,
-    FixationTruth,
-    area_under_roc,
-)
+from torchsal.metrics import densities
+from torchsal.metrics.densities import Scaled
+from torchsal.metrics.fixations import FixationComparison, FixationPool, FixationTruth
 from torchsal.metrics.inputs import check_pair, chunkwise
 from torchsal.metrics.labels import Survey
 from torchsal.metrics.objects import ObjectComparison, ObjectTruth, absolute_error
+from torchsal.ops.fixations import area_under_roc
+from torchsal.ops.maps import widened
 
 
 def mae(maps: Tensor, masks: Tensor) -> Tensor:
@@ -232,7 +230,7 @@ def auc(maps: Tensor, fixations: Tensor) -> Tensor:
         >>> round(float(auc(maps, fixations)), 2)
         0.71
     """
-    return _fixations(FixationComparison.auc, maps, fixations).nanmean()
+    return _fixations(FixationComparison.pixel_aucs, maps, fixations)[:, 0].nanmean()
 
 
 def auc_pooled(maps: Tensor, fixations: Tensor) -> Tensor:
@@ -253,7 +251,7 @@ def auc_pooled(maps: Tensor, fixations: Tensor) -> Tensor:
         >>> round(float(auc_pooled(maps, fixations)), 2)
         0.71
     """
-    histograms = _fixations(lambda each: torch.stack(each.level_counts(), 1), maps, fixations)
+    histograms = widened(_fixations(FixationComparison.level_counts, maps, fixations))
     return area_under_roc(*histograms.nansum(0))
 
 
@@ -275,7 +273,7 @@ def auc_judd(maps: Tensor, fixations: Tensor) -> Tensor:
         >>> round(float(auc_judd(maps, fixations)), 2)
         0.92
     """
-    return _fixations(FixationComparison.auc_judd, maps, fixations).nanmean()
+    return _fixations(FixationComparison.pixel_aucs, maps, fixations)[:, 1].nanmean()
 
 
 def auc_borji(maps: Tensor, fixations: Tensor) -> Tensor:
@@ -390,7 +388,7 @@ def cc(maps: Tensor, density: Tensor) -> Tensor:
         >>> round(float(cc(maps, density)), 2)
         0.87
     """
-    return _densities(correlation, maps, density).mean()
+    return _densities(densities.cc, maps, density).mean()
 
 
 def sim(maps: Tensor, density: Tensor) -> Tensor:
@@ -413,7 +411,7 @@ def sim(maps: Tensor, density: Tensor) -> Tensor:
         >>> round(float(sim(maps, density)), 2)
         0.76
     """
-    return _densities(similarity, maps, density).mean()
+    return _densities(densities.sim, maps, density).mean()
 
 
 def kl(maps: Tensor, density: Tensor) -> Tensor:
@@ -436,7 +434,7 @@ def kl(maps: Tensor, density: Tensor) -> Tensor:
         >>> round(float(kl(maps, density)), 2)
         0.16
     """
-    return _densities(divergence, maps, density).mean()
+    return _densities(densities.kl, maps, density).mean()
 
 
 def _compare(metric: Callable[[ObjectComparison], Tensor], maps: Tensor, masks: Tensor) -> Tensor:
@@ -465,8 +463,6 @@ def _fixations(
     return chunkwise(score, maps, fixations, gradients=gradients)
 
 
-def _densities(metric: Callable[[Tensor, Tensor], Tensor], maps: Tensor, density: Tensor) -> Tensor:
+def _densities(metric: Callable[[Scaled, Scaled], Tensor], maps: Tensor, density: Tensor) -> Tensor:
     check_pair(maps, density, "density")
-    return chunkwise(
-        lambda *pair: metric(*map(as_wide_as_fits, pair)), maps, density, gradients=True
-    )
+    return chunkwise(lambda *pair: metric(*map(Scaled, pair)), maps, density, gradients=True)

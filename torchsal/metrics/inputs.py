@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
+from typing import Any, Generic, TypeVar, cast
 
 import torch
 from torch import Tensor
@@ -10,6 +11,21 @@ from torchsal.kernels.scoring import LEVELS as LEVELS
 from torchsal.ops.dispatch import block_length
 from torchsal.ops.levels import quantize
 from torchsal.ops.maps import to_bytes, widened
+
+Value = TypeVar("Value")
+
+
+class once(Generic[Value]):
+    """`functools.cached_property`, which in Python 3.11 lets only one thread at a time compute."""
+
+    def __init__(self, method: Callable[[Any], Value]) -> None:
+        self.method = method
+
+    def __get__(self, instance: Any, owner: type | None = None) -> Value:
+        if instance is None:
+            return cast(Value, self)
+        value = vars(instance)[self.method.__name__] = self.method(instance)
+        return value
 
 
 def check_maps(maps: Tensor) -> None:

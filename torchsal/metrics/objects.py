@@ -1,12 +1,10 @@
 """Salient-object metrics, with the conventions of PySODMetrics."""
 
-from functools import cached_property
-
 import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
-from torchsal.metrics.inputs import as_planes, check_pair, in_chunks, to_levels
+from torchsal.metrics.inputs import as_planes, check_pair, in_chunks, once, to_levels
 from torchsal.metrics.scores import MaskScores, Statistics
 from torchsal.ops.levels import count_levels, region_totals
 from torchsal.ops.maps import extremes, widened
@@ -25,15 +23,15 @@ class ObjectTruth:
         self.masks = as_planes(masks)
         self.regions = None if regions is None else as_planes(regions).long()
 
-    @cached_property
+    @once
     def parts(self) -> Tensor:
         return mask_parts(self.masks)
 
-    @cached_property
+    @once
     def surroundings(self) -> tuple[Tensor, Tensor]:
         return surroundings(self.masks)
 
-    @cached_property
+    @once
     def region_areas(self) -> Tensor:
         """`(B, 2, regions)`: how many pixels each region has, and how many of those are object."""
         assert self.regions is not None
@@ -44,7 +42,10 @@ class ObjectTruth:
 
 
 class ObjectComparison:
-    """Maps `(..., 1, H, W)` against their masks. Each method scores every image, in float64."""
+    """Maps `(..., 1, H, W)` against their masks. Each method scores every image, in float64.
+
+    There may be several maps of each mask, as in `(detectors, B, 1, H, W)`, to share the launches.
+    """
 
     def __init__(self, maps: Tensor, truth: ObjectTruth) -> None:
         self.truth = truth
@@ -65,16 +66,20 @@ class ObjectComparison:
         return scores[:, SCORES.index(name)] if name in SCORES else curves[:, CURVES.index(name)]
 
     def weighted_f(self) -> Tensor:
-        return weighted_f(self.levels, *self.truth.surroundings)
+        return weighted_f(self.levels, *map(self._for_each, self.truth.surroundings))
 
-    @cached_property
+    @once
     def _from_histogram(self) -> tuple[Tensor, Tensor]:
-        return histogram_scores(count_levels(self.levels, self.truth.parts, PARTS))
+        return histogram_scores(count_levels(self.levels, self._for_each(self.truth.parts), PARTS))
+
+    def _for_each(self, planes: Tensor) -> Tensor:
+        maps, masks = self.levels.shape[0], planes.shape[0]
+        return planes if maps == masks else planes.repeat(maps // masks, 1, 1)
 
     def _segment_statistics(self, regions: Tensor) -> Statistics:
         """Of `segment.salient_regions` of the stretched maps, which are never painted."""
-        areas, pixels = self.truth.region_areas, self.levels.shape[1:].numel()
-        totals = region_totals(self.levels, regions, areas.shape[2])
+        areas, pixels = self._for_each(self.truth.region_areas), self.levels.shape[1:].numel()
+        totals = region_totals(self.levels, self._for_each(regions), areas.shape[2])
         # Whole numbers, so that a region at exactly twice the mean is never above it.
         low = self.levels.amin((1, 2))[:, None]
         bar = widened(totals.sum(1, keepdim=True).mul_(2).sub_(low, alpha=pixels))

@@ -27,12 +27,13 @@ class Binding(NamedTuple):
 
     definition: Callable[..., Any]
     kernels: Mapping[str, str]
+    doubles: bool = False
 
     def run(self, arguments: tuple[Any, ...]) -> Any:
         """On real memory that autograd does not follow."""
         first = arguments[0]
         kind = "cpu" if first.is_cpu else first.device.type
-        if (name := self.kernels.get(kind)) and _suits_kernels(first):
+        if (name := self.kernels.get(kind)) and _suits_kernels(first, self.doubles):
             # Triton launches on the current device.
             with _ANYWHERE if kind == "cpu" else torch.cuda.device_of(first):
                 kernel = kernels.load(name, kind, self.definition)
@@ -54,14 +55,17 @@ BINDINGS: dict[Callable[..., Any], Binding] = {}
 BACKWARDS: dict[Callable[..., Any], tuple[Backward, Binding]] = {}
 
 
-def fused(backward: Backward | None = None, **names: str) -> Callable[[Function], Function]:
+def fused(
+    backward: Backward | None = None, doubles: bool = False, **names: str
+) -> Callable[[Function], Function]:
     """Use the op's `cpu=` or `cuda=` kernel in eager calls. An op is called by position.
 
     The compiler sees the definition itself. So does autograd, unless `backward` covers the device.
+    So do float64 tensors, unless the kernels compute in `doubles` too.
     """
 
     def bind(definition: Function) -> Function:
-        binding = Binding(definition, names)
+        binding = Binding(definition, names, doubles)
         if backward:
             reverse = Binding(backward.formula or backward.of(definition), backward.kernels)
             recorded = backward.record(definition, binding.run, reverse.run)
@@ -236,6 +240,7 @@ def _watcher(arguments: tuple[Any, ...]) -> Literal["tracer", "autograd"] | None
     return "autograd" if is_followed and torch.is_grad_enabled() else None
 
 
-def _suits_kernels(first: Tensor) -> bool:
+def _suits_kernels(first: Tensor, doubles: bool = False) -> bool:
     is_single = first.dtype == torch.float32 or not first.is_floating_point()
-    return is_single and current_backend() == "auto" and first.numel() > 0
+    is_covered = is_single or (doubles and first.dtype == torch.float64)
+    return is_covered and current_backend() == "auto" and first.numel() > 0

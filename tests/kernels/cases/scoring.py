@@ -3,7 +3,7 @@
 import torch
 
 from tests.pictures import photograph, random
-from torchsal.ops import levels, object_scores, weighted_f
+from torchsal.ops import distributions, fixations, levels, object_scores, weighted_f
 
 
 def maps(height, width):
@@ -35,6 +35,38 @@ def errors(height, width):
     return grey(height, width), *weighted_f.surroundings(masks(height, width))
 
 
+def counts(pixels):
+    """Many fixations, some repeated; and a few."""
+    chances = random(2, pixels, seed=1) * pixels / torch.tensor([[900], [9]])
+    return (chances < 1).byte() + (chances < 0.3)
+
+
+def gaze(pixels):
+    """A skewed map of either sign, one with ties, and their fixations."""
+    rows = random(2, pixels)
+    rows = torch.stack([(40 * rows[0] - 30).exp() - 1e-9, (9 * rows[1]).round()])
+    return rows, fixations.fixated_places(counts(pixels))
+
+
+def scaled_gaze(pixels, scaling):
+    return *gaze(pixels), distributions.scalings(gaze(pixels)[0])[scaling]
+
+
+def densities(pixels, scaling):
+    both = gaze(pixels)[0], (random(2, pixels, seed=2) - 0.2).relu()
+    return *both, *(distributions.scalings(rows)[scaling] for rows in both)
+
+
+def shuffled(pixels):
+    pool = (pixels * random(1500)).long()
+    return *gaze(pixels), pool, pool % 3
+
+
+def borji(pixels):
+    rows, places, stretch = scaled_gaze(pixels, 0)
+    return rows, places, (pixels * random(2, 99)).long(), stretch
+
+
 CASES = {
     "quantize": (levels.quantize, lambda: (maps(5, 7),), 0),
     "histogram-scores": (
@@ -58,4 +90,15 @@ CPU_CASES = {
     "mask-parts": (object_scores.mask_parts, lambda: (masks(21, 70),), 0),
     "surroundings-wide": (weighted_f.surroundings, lambda: (masks(200, 161),), 2e-7),
     "weighted-f-tall": (weighted_f.weighted_f, lambda: errors(200, 41), 1e-6),
+    "scalings": (distributions.scalings, lambda: gaze(70_001)[:1], 1e-12),
+    "correlation": (distributions.correlation, lambda: densities(70_001, 1), 1e-11),
+    "similarity": (distributions.similarity, lambda: densities(1001, 2), 1e-12),
+    "divergence": (distributions.divergence, lambda: densities(1001, 2), 1e-12),
+    "fixated-places": (fixations.fixated_places, lambda: (counts(3001),), 0),
+    "fixated-mean": (fixations.fixated_mean, lambda: (*scaled_gaze(1001, 1), False), 1e-12),
+    "fixated-gain": (fixations.fixated_mean, lambda: (*scaled_gaze(1001, 2), True), 1e-12),
+    "pixel-aucs": (fixations.pixel_aucs, lambda: gaze(132_001), 1e-12),
+    "shuffled-auc": (fixations.shuffled_auc, lambda: shuffled(3001), 1e-12),
+    "borji-auc": (fixations.borji_auc, lambda: borji(1001), 1e-12),
+    "level-counts": (fixations.level_counts, lambda: scaled_gaze(132_001, 0), 0),
 }

@@ -211,7 +211,8 @@ def _sum_errors(
                     gathered[x] = high - float32(values[np.uint32(places[x])])
             for y in range(top, bottom):
                 missed += _missed(errors, y - top, weights[image, y, left:right], line)
-        out[image, band] = float(area), missed, false_positives
+        sums = out[image, band]
+        sums[0], sums[1], sums[2] = area, missed, false_positives
 
 
 @jit
