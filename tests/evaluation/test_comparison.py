@@ -55,12 +55,13 @@ def test_each_part_is_the_evaluation_alone_from_one_reading(tmp_path, device):
 
 def test_neither_lanes_nor_mixed_batches_change_a_score(device, monkeypatch):
     def scores(**options):
-        result = torchsal.evaluate(["ft", "center"], mixed_sizes(), device=device, **options)
+        result = torchsal.evaluate(["ft", "lc", "center"], mixed_sizes(), device=device, **options)
         return torch.cat([x for label in result for x in result.per_image(label).values()])
 
     expected, by_size = scores(workers=0, batch_size=1), torchsal.batching.batch_by_size
     torch.testing.assert_close(scores(workers=3), expected)
     monkeypatch.setattr("torchsal.batching.batch_by_size", lambda *x: by_size(*x[:3], mixed=True))
+    monkeypatch.setattr("torchsal.evaluation.scoring._sharing_launches", lambda *_: 2)
     torch.testing.assert_close(scores(workers=0), expected)
 
 

@@ -33,10 +33,9 @@ class Shard:
         position, truth = sample.position, sample.truth
         planes = truth if isinstance(truth, Gaze) else (truth,)
         self.digests[position] = digest([name, sample.image, *planes])
-        if not planes[0].count_nonzero():
+        self.kinds[position] = [] if isinstance(truth, Gaze) else kinds_of_object(truth)
+        if not (truth.fixations.any() if isinstance(truth, Gaze) else self.kinds[position]):
             self.empty.add(position)
-        elif not isinstance(truth, Gaze):
-            self.kinds[position] = kinds_of_object(truth)
         for label, saved in sample.saved.items():
             if saved.shape[-2:] != sample.image.shape[-2:]:
                 self.resized.append((position, label))
@@ -92,6 +91,6 @@ def _coverage(experiment: Experiment, shards: Sequence[Shard], prefix: str) -> C
     resized = defaultdict(list)
     for position, label in sorted(item for shard in shards for item in shard.resized):
         resized[label].append(names[position])
-    kinds = [owners[position].kinds.get(position, []) for position in positions]
+    kinds = [owners[position].kinds[position] for position in positions]
     whole = digest(owners[position].digests[position] for position in positions)
     return Coverage(positions, failures, dict(resized), empty, kinds, whole)
