@@ -14,13 +14,13 @@ from torchsal.detectors.inputs import (
     check_values,
     map_shape,
     new_maps,
+    to_working,
     undo_normalization,
     without_featureless,
 )
 from torchsal.detectors.transformed import image_by_image
 from torchsal.ops.backend import Backend, use_backend
 from torchsal.ops.dispatch import is_tracing, is_transformed, needs_gradient
-from torchsal.ops.maps import to_unit_range
 from torchsal.ops.resample import fit, resize, resize_and_stretch
 from torchsal.ops.startup import load_linalg
 
@@ -171,11 +171,7 @@ class Detector(nn.Module):
             return list(map(self._finish, parts, working, pieces))
 
     def _prepare(self, images: Tensor) -> Tensor:
-        # Resized first, so that a large 8-bit photograph never exists as floats.
-        working = resize(images, self.working_size(images.shape[-2:]))
-        if images.dtype == torch.uint8:
-            working = to_unit_range(images) if working is images else working.div_(255)
-        return working.expand(-1, 3, -1, -1)
+        return to_working(images, self.working_size(images.shape[-2:]))
 
     def _finish(self, scores: Tensor, working: Tensor, images: Tensor) -> Tensor:
         if "flat" in self.capabilities:

@@ -25,11 +25,31 @@ class Features(NamedTuple):
     attention: Tensor
 
 
-class Backbone:
+class FrozenCopies:
     """A frozen float32 copy of a module, for each device that images come from.
 
     It is no module itself, so a parent's `state_dict`, `parameters`, `train` and `half` miss it.
     """
+
+    def __init__(self, module: nn.Module) -> None:
+        self.module = _frozen_copy(module, torch.device("cpu"))
+        self._copies = {torch.device("cpu"): self.module}
+
+    def on(self, device: torch.device) -> nn.Module:
+        if device not in self._copies:
+            self._copies[device] = _frozen_copy(self.module, device)
+        return self._copies[device]
+
+    def __reduce__(self) -> tuple[type, tuple[nn.Module]]:
+        # Without the copies on other devices, which the reader of a pickle may not have.
+        return type(self), (self.module,)
+
+    def __repr__(self) -> str:
+        return type(self.module).__name__
+
+
+class Backbone(FrozenCopies):
+    """Gives the `Features` of images."""
 
     #: What an image counts for in a chunk: wide features take far more memory than its pixels.
     least_pixels = 2**19
@@ -37,13 +57,10 @@ class Backbone:
     def __init__(self, module: nn.Module) -> None:
         if not isinstance(module, nn.Module):
             raise TypeError(f"features must be a torch.nn.Module or None, got {module!r}")
-        self.module = _frozen_copy(module, torch.device("cpu"))
-        self._copies = {torch.device("cpu"): self.module}
+        super().__init__(module)
 
     def __call__(self, images: Tensor) -> Features:
-        if images.device not in self._copies:
-            self._copies[images.device] = _frozen_copy(self.module, images.device)
-        module, count = self._copies[images.device], images.shape[0]
+        module, count = self.on(images.device), images.shape[0]
         run = partial(timm_stages, module) if is_timm(module) else module
         output = run(images.float().contiguous())
         if isinstance(output, list) and output:
@@ -64,13 +81,6 @@ class Backbone:
         attention = attention.to(images.dtype).clamp_min(1e-12)
         attention = attention / attention.mean((2, 3), keepdim=True)
         return Features(F.normalize(grid.to(images.dtype)), attention.clamp_min(_LEAST_ATTENTION))
-
-    def __reduce__(self) -> tuple[type, tuple[nn.Module]]:
-        # Without the copies on other devices, which the reader of a pickle may not have.
-        return Backbone, (self.module,)
-
-    def __repr__(self) -> str:
-        return type(self.module).__name__
 
 
 def sample(grid: Tensor, positions: Tensor) -> Tensor:

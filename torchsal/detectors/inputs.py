@@ -12,6 +12,7 @@ from torchsal.detectors.pictures import from_picture
 from torchsal.ops.constants import constant
 from torchsal.ops.dispatch import block_length, may_hold
 from torchsal.ops.maps import extremes, is_flat, to_unit_range
+from torchsal.ops.resample import resize
 
 Channels = Sequence[float] | None
 
@@ -131,6 +132,15 @@ def undo_normalization(images: Tensor, mean: Channels, std: Channels) -> Tensor:
     if images.dtype == torch.uint8:
         return images
     return to_unit_range(_denormalize(images.to(_precision(images)), mean, std))
+
+
+def to_working(images: Tensor, size: Sequence[int]) -> Tensor:
+    """Float RGB in [0, 1] at this size, of images as `undo_normalization` gives them."""
+    # Resized first, so that a large 8-bit photograph never exists as floats.
+    working = resize(images, size)
+    if images.dtype == torch.uint8:
+        working = to_unit_range(images) if working is images else working.div_(255)
+    return working.expand(-1, 3, -1, -1)
 
 
 def without_featureless(scores: Tensor, images: Tensor) -> Tensor:

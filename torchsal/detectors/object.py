@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from torchsal.detectors import backdrops
 from torchsal.detectors.base import Common, Detector
-from torchsal.detectors.features import Backbone
+from torchsal.detectors.features import Backbone, Features
 from torchsal.detectors.figure import ON_COLOR, ON_FEATURES, find_figure
 from torchsal.detectors.regions import describe, with_features
 from torchsal.ops.color import rgb_to_lab
@@ -74,36 +74,35 @@ class ObjectSaliency(Detector):
         return max(super().footprint(size), 2 * _scale(size)[0] ** 2)
 
     def score(self, images: Tensor) -> Tensor:
+        return self._survey(images)[0]
+
+    def _survey(self, images: Tensor) -> tuple[Tensor, Features | None, Tensor | None]:
+        """The scores, any features, and any boxes of framed pictures, which those then cover."""
         side, grid = FEATURE_SCALE if self.features else _scale(images.shape[-2:])
         edge_side = _edge_side(images.shape[-2:], side)
         square = resize(images, (edge_side, edge_side))
         if (boxes := backdrops.framed_pictures(resize(square, (side, side)))) is not None:
             square = reframe(square, boxes)
             images = reframe(images, boxes) if self.features else square
-        gain = _peak(square).reciprocal()
-
-        def lab_and_smooth(side: int) -> tuple[Tensor, Tensor]:
-            lab = rgb_to_lab(gain * resize(square, (side, side)))
-            return lab, separable_filter(lab, _FINE, _FINE, "reflect")
-
-        lab, smooth = lab_and_smooth(side)
+        gain = exposure(square)
+        lab, smooth = lab_and_smooth(square, gain, side)
         centers, areas = superpixels(lab, smooth, grid)
         regions, recipe = describe(centers, areas), ON_COLOR
-        if self.features:
-            features = self.features((gain * images).clamp(max=1))
+        features = self.features((gain * images).clamp(max=1)) if self.features else None
+        if features:
             regions, recipe = with_features(regions, *features), ON_FEATURES
         figure = find_figure(regions, recipe).view_as(areas)
 
-        fine, fine_smooth = (lab, smooth) if edge_side == side else lab_and_smooth(edge_side)
-        maps = paint(fine_smooth, centers, figure)
+        fine = (lab, smooth) if edge_side == side else lab_and_smooth(square, gain, edge_side)
+        maps = paint(fine[1], centers, figure)
         if side > SCALES[0].side:  # That has no room for a dozen things.
             maps = backdrops.with_scattered_things(maps, lab, smooth)
-        if plain := backdrops.plain_ground(fine):
+        if plain := backdrops.plain_ground(fine[0]):
             is_plain, subject = plain
             if self.features:  # They choose among the things on that ground.
                 subject = subject * backdrops.touching(subject, maps, grid)
             maps = torch.where(is_plain, subject, maps)
-        return maps if boxes is None else put_back(maps, boxes)
+        return maps if boxes is None else put_back(maps, boxes), features, boxes
 
     def _enlarge(self, scores: Tensor, working: Tensor, images: Tensor) -> Tensor:
         guide = resize(working, scores.shape[-2:])
@@ -112,9 +111,15 @@ class ObjectSaliency(Detector):
         return stretch(maps, reuse=not maps.requires_grad) if self.normalize else maps
 
 
-def _peak(images: Tensor) -> Tensor:
-    """(B, 1, 1, 1): the brightest part of each square image, which exposure scales."""
-    return resize(images, (48, 48)).amax((1, 2, 3), keepdim=True).clamp(min=_DARKEST)
+def exposure(images: Tensor) -> Tensor:
+    """(B, 1, 1, 1): the gain that brings the brightest part of each image to white."""
+    return resize(images, (48, 48)).amax((1, 2, 3), keepdim=True).clamp(min=_DARKEST).reciprocal()
+
+
+def lab_and_smooth(images: Tensor, gain: Tensor, side: int) -> tuple[Tensor, Tensor]:
+    """The images as brightened squares in CIELab, and those lightly blurred."""
+    lab = rgb_to_lab(gain * resize(images, (side, side)))
+    return lab, separable_filter(lab, _FINE, _FINE, "reflect")
 
 
 def superpixels(lab: Tensor, smooth: Tensor, grid: int) -> tuple[Tensor, Tensor]:

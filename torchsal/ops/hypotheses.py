@@ -64,7 +64,7 @@ def first_evidence(
     width, height, drop, weight, tilt = guesses.split(1, 1)
     central = (-0.5 * (((down - drop) / height).square() + (across / width).square())).exp()
     slopes = corners * (across.abs() - 0.5) * (down > 0) - tilt * down
-    ground = weight * _unit(_border(positions, areas)) * slopes.exp()
+    ground = weight * _unit(on_border(positions, areas)) * slopes.exp()
     return central * _posterior(alike, _unit(areas * central), ground, prior)
 
 
@@ -117,7 +117,7 @@ def vote(
     A part loses up to `dissent` if the other figures and their materials' `evidence` doubt it.
     """
     down, across = positions.split(1, 1)
-    border, usual = _border(positions, areas), figures.mean(1, keepdim=True)
+    border, usual = on_border(positions, areas), figures.mean(1, keepdim=True)
     frame = border * (down < across.abs() + CORNER_SLACK)
     sample, area = areas * figures, _mean(areas * figures)
     size, common = area + TINY, _mean(sample * usual)
@@ -148,7 +148,8 @@ def _posterior(alike: Tensor, figure: Tensor, ground: Tensor, prior: Tensor) -> 
     return ((part / rest).log() + prior).sigmoid()
 
 
-def _border(positions: Tensor, areas: Tensor) -> Tensor:
+def on_border(positions: Tensor, areas: Tensor) -> Tensor:
+    """The regions' areas, as far as they lie on the image's border."""
     return areas * ((positions.abs().amax(1, keepdim=True) - 0.5) / BORDER).exp()
 
 

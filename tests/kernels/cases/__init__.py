@@ -8,14 +8,14 @@ from unittest import mock
 
 import torch
 
-from tests.kernels.cases import basics, figure, papers, planes, scoring, segment
+from tests.kernels.cases import basics, figure, papers, planes, scoring, segment, video
 from tests.pictures import random
 from torchsal import kernels
 from torchsal.ops import pca
 from torchsal.ops.backend import use_backend
 from torchsal.ops.dispatch import BACKWARDS, BINDINGS
 
-_GROUPS = basics, papers, planes, figure, segment, scoring
+_GROUPS = basics, papers, planes, figure, segment, scoring, video
 CASES = {name: case for group in _GROUPS for name, case in group.CASES.items()}
 CPU_CASES = {name: case for group in _GROUPS for name, case in group.CPU_CASES.items()}
 

@@ -1,0 +1,93 @@
+"""Which of a frame's regions are the figure that moves. Values for regions are (B, C, N)."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from torchsal.detectors.figure import STEEPNESS, Regions
+from torchsal.ops.constants import constant
+from torchsal.ops.graph import diffusion_matrix, likeness, link, weighted_sums
+from torchsal.ops.hypotheses import centered, on_border, settle
+
+
+class Recipe(NamedTuple):
+    """The constants that differ with and without features."""
+
+    material: float  # what the surface descriptor counts for in the regions' likeness,
+    place: float  # and their positions
+    appearance: float  # the log odds' slopes: in a region's density in the figure over the ground,
+    still: float  # in the still detector's map,
+    remoteness: float  # in the squared distance from the middle,
+    commonness: float  # in the logarithm of the area of like regions,
+    border: float  # and in those regions' share of the border
+    bias: float
+
+
+ON_COLOR = Recipe(0.65, 2.9, 3.3, 1.7, -4.0, -0.58, -5.6, -0.3)
+ON_FEATURES = Recipe(0.22, 1.0, 3.3, 1.7, -3.6, -0.5, -6.0, -0.4)
+
+LEAST_ERROR = 0.13  # in matching a neighbouring frame, for a contrast of 1
+MIDDLE = 0.33  # the sigma of the window in which a frame's peak speed is taken
+DOUBT = 0.02  # that the cue always leaves
+VELOCITY = 0.85, 2.7  # what a peak speed counts for in likeness, and in links
+LEAK, THRESHOLD = 0.03, 0.48
+#: A region surely moves if its flow matches so many times better than the camera's, at this speed;
+PROOF, SLOWEST = 1.4, 6e-4
+#: and a frame has from no motion to enough of it as such regions cover this share of its middle.
+ACTIVE = 0.001, 0.004
+
+
+class Cue(NamedTuple):
+    """What motion says about each region."""
+
+    moves: Tensor  # (B, 1, N): how surely it is what moves
+    velocity: Tensor  # (B, 2, N): in peak speeds, compressed
+    clarity: Tensor  # (B, 1, 1): what the frame counts for among its neighbours
+    activity: Tensor  # (B, 1, 1): from 0 if nothing moves but the camera, to 1
+
+
+def motion_cue(regions: Regions, velocity: Tensor, speed: Tensor, errors: Tensor) -> Cue:
+    """From the regions' means of those planes of `Motion`."""
+    middle = regions.areas * (regions.positions.square().sum(1, True) / (-2 * MIDDLE**2)).exp()
+    middle = middle / middle.sum(2, keepdim=True)
+    proof = torch.sub(*(errors + LEAST_ERROR).log().split(1, 1))
+    strength = speed + proof
+    usual = (regions.areas * strength).mean(2, keepdim=True)
+    peak = (middle * (2 * strength).exp()).sum(2, keepdim=True).log() / 2
+    moves = torch.sigmoid(2.85 * (strength - usual.lerp(peak, 0.585) - 0.57))
+
+    velocity = velocity / peak.exp()
+    velocity = velocity * (1 + velocity.square().sum(1, keepdim=True) / 4).rsqrt()
+    is_sure = (proof > math.log(PROOF)) & (speed > math.log(SLOWEST))
+    share = (middle * is_sure).sum(2, keepdim=True)
+    activity = ((share - ACTIVE[0]) / (ACTIVE[1] - ACTIVE[0])).clamp(0, 1)
+    return Cue(moves, velocity, (2.4 * (peak - usual)).exp(), activity)
+
+
+def find_mover(regions: Regions, velocity: Tensor, moves: Tensor, still: Tensor) -> Tensor:
+    """(B, 1, N): how surely each region is figure, given a steadied `Cue` and still map."""
+    positions, areas, material, surface, attention = regions
+    recipe = ON_COLOR if attention is None else ON_FEATURES
+    looks = [recipe.material * surface[:, :7], recipe.place * positions, VELOCITY[0] * velocity]
+    alike = likeness(torch.cat(looks if attention is None else [*looks, material], 1))
+    like, outer = weighted_sums(torch.cat([areas, on_border(positions, areas)], 1), alike).chunk(
+        2, 1
+    )
+    prior = (
+        ((moves + DOUBT) / (1 + DOUBT - moves)).log()
+        + recipe.still * still
+        + recipe.remoteness * positions.square().sum(1, keepdim=True)
+        + recipe.commonness * centered(like.log(), areas)
+        + recipe.border * outer / like
+        + recipe.bias
+    )
+    part = weighted_sums(areas * prior.sigmoid(), alike)
+    odds = (part + DOUBT) / ((like - part).relu() + DOUBT)
+    evidence = torch.sigmoid(prior + recipe.appearance * odds.log())
+
+    links = link(positions, torch.cat([surface, VELOCITY[1] * velocity], 1), areas, 1e-3, 5)
+    leaks = LEAK * areas
+    inverse, thresholds = diffusion_matrix(links, leaks), constant([THRESHOLD], areas)
+    return settle(evidence, links, leaks, inverse, areas, thresholds, 0.0, STEEPNESS)
