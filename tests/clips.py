@@ -23,6 +23,7 @@ def save_clip(
     codec="libx264",
     layout="yuv420p",
     sounds=(),
+    channels="mono",
     turn=None,
     options=None,
     **attributes,
@@ -32,7 +33,7 @@ def save_clip(
     times = range(0, 40 * len(frames), 40) if times is None else times
     with av.open(path, "w", options=options) as file:
         file.metadata.update(title="A walk", location="+48.8577+002.2950/")
-        tracks = [file.add_stream(name, 48000, layout="mono") for name, _ in sounds]
+        tracks = [file.add_stream(name, 48000, layout=channels) for name, _ in sounds]
         for track in tracks:
             track.metadata["language"] = "fra"
         if len(frames):

@@ -1,6 +1,7 @@
 """A video that is read and written again looks, sounds and lasts as it did."""
 
 from fractions import Fraction
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -47,6 +48,19 @@ def test_sound_that_fits_is_not_encoded_again(tmp_path):
         assert list(map(bytes, before.demux(audio=0))) == list(map(bytes, after.demux(audio=0)))
 
 
+@pytest.mark.parametrize("suffix", [".mp4", ".webm"])
+def test_joined_recordings_keep_sound_that_overlaps_and_changes_its_channels(tmp_path, suffix):
+    parts = (
+        save_clip(tmp_path / "part.ts", times=range(x, x + 320, 40), sounds=[("ac3", x)], **y)
+        for x, y in ((1000, {}), (1400, {"channels": "stereo"}))
+    )
+    (source := tmp_path / "in.ts").write_bytes(b"".join(map(Path.read_bytes, parts)))
+    with av.open(copied(source, suffix)) as file:
+        heard = list(file.decode(audio=0))
+    assert sum(x.samples for x in heard) / 48000 == pytest.approx(1.02, abs=0.04)
+    assert heard[-1].time == pytest.approx(0.9, abs=0.04)
+
+
 def test_a_broadcast_starts_at_zero_and_a_bare_stream_gets_times(tmp_path):
     times = range(9000, 9320, 40)
     out = copied(save_clip(tmp_path / "in.ts", times=times, sounds=[("mp2", 9000)]))
@@ -54,6 +68,11 @@ def test_a_broadcast_starts_at_zero_and_a_bare_stream_gets_times(tmp_path):
     assert start < 0.05 and beep_time(out, 0) - start == pytest.approx(BEEP, abs=0.003)
     bare = decoded(copied(save_clip(tmp_path / "in.h264")))
     assert np.diff([frame.time for frame in bare]) == pytest.approx(0.04)
+
+
+def test_an_avi_with_reordered_frames_stays_even(tmp_path):
+    video = Video(save_clip(tmp_path / "in.avi", scene(12), range(12)))
+    assert np.ptp(np.diff([frame.pts for frame in video.frames()][:-2])) == 0
 
 
 @pytest.mark.parametrize("mirrored", [False, True])
@@ -68,20 +87,21 @@ def test_a_phones_turn_is_applied(tmp_path, quarters, mirrored):
 
 
 @pytest.mark.parametrize(
-    ("codec", "layout", "tags"),
+    ("codec", "layout", "tags", "suffix"),
     [
-        ("libx264", "yuv420p", (1, 2, 12, 13)),
-        ("libx264", "yuv444p", (6, 1, 6, 6)),
-        ("libx264", "yuv420p10le", (9, 1, 9, HLG)),
-        ("libx264rgb", "rgb24", None),
+        ("libx264", "yuv420p", (1, 2, 12, 13), ".mp4"),
+        ("libx264", "yuv444p", (6, 1, 6, 6), ".webm"),
+        ("libx264", "yuv420p10le", (9, 1, 9, HLG), ".mp4"),
+        ("libx264", "yuv420p10le", (9, 1, 9, PQ), ".webm"),
+        ("libx264rgb", "rgb24", None, ".mkv"),
     ],
 )
-def test_colours_are_kept_and_sides_become_even(tmp_path, codec, layout, tags):
+def test_colours_are_kept_and_sides_become_even(tmp_path, codec, layout, tags, suffix):
     size = (48, 64) if "420" in layout else (49, 65)
     frames = np.broadcast_to(np.uint8([200, 40, 10]), (2, *size, 3))
     attributes = dict(zip(pixels.BT709, tags or (), strict=False))
     source = save_clip(tmp_path / "in.mkv", frames, codec=codec, layout=layout, **attributes)
-    found = decoded(copied(source))
+    found = decoded(copied(source, suffix))
     assert np.abs(rgb(found) - frames[:, :48, :64]).max() <= 4
     assert attributes.items() <= pixels.tags(found[0]).items()
     assert found[0].format.components[0].bits == (10 if "10" in layout else 8)

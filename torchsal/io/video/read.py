@@ -9,7 +9,7 @@ from itertools import chain, dropwhile
 from pathlib import Path
 
 import av
-from av import VideoFrame
+from av import Packet, VideoFrame
 from av.container import InputContainer
 from av.filter import Graph
 from av.stream import Disposition
@@ -46,11 +46,13 @@ class Video:
             if any(_CUT_SHORT.search(message) for *_, message in log):
                 raise self._error("it is truncated")
             self.time_base = _fraction(stream.time_base)
-            self.rate = _fraction(stream.guessed_rate or _USUAL_RATE)
+            # A browser's recording states no rate, and FFmpeg then guesses that of its clock.
+            rate = _fraction(stream.guessed_rate or 0)
+            self.rate = rate if 0 < rate < 1000 else Fraction(_USUAL_RATE)
             # A broadcast's clock starts anywhere. Other files mean the time at which they start.
             is_broadcast = container.format.flags & av.format.Flags.ts_discont.value
-            #: In seconds, what is taken off every time in the file.
-            self.origin = Fraction(is_broadcast and (container.start_time or 0), av.time_base)
+            self._origin = Fraction(is_broadcast and (container.start_time or 0), av.time_base)
+            self._is_avi = container.format.name == "avi"  # It has times for decoding alone.
             self._index = container.streams.video.index(stream)
             #: What no output will have.
             self.left_out = ["subtitles"] * bool(container.streams.subtitles) + [
@@ -84,12 +86,20 @@ class Video:
         with container:
             try:
                 yield container
-            except (av.InvalidDataError, av.EOFError) as error:
+            except (av.InvalidDataError, av.EOFError, av.BlockingIOError) as error:
                 raise self._error("it is damaged") from error
 
     def frames(self) -> Iterator[VideoFrame]:
         """Each with a later `pts` than the last, in `time_base`."""
         return _filtered(self._alike(self._timed(self._decoded())), self._filters)
+
+    def sound(self, index: int) -> Iterator[Packet]:
+        """The packets of the stream with this index, on the frames' clock, and an empty one."""
+        with self.open() as container:
+            for packet in container.demux(container.streams[index]):
+                if packet.pts is not None:
+                    packet.pts = packet.dts = packet.pts - round(self._origin / packet.time_base)
+                yield packet
 
     def _picture(self, container: InputContainer) -> av.VideoStream:
         if container.format.name.endswith(_STILLS):
@@ -127,13 +137,12 @@ class Video:
 
     def _timed(self, frames: Iterator[VideoFrame]) -> Iterator[VideoFrame]:
         """Recorders repeat times, and a bare stream has none."""
-        origin, period = (round(x / self.time_base) for x in (self.origin, 1 / self.rate))
+        origin, period = (round(x / self.time_base) for x in (self._origin, 1 / self.rate))
         last = None
         for frame in frames:
-            if frame.best_effort_timestamp is None:
-                time = 0 if last is None else last + period
-            else:
-                time = frame.best_effort_timestamp - origin
+            stated = frame.dts if self._is_avi else frame.best_effort_timestamp
+            guessed = 0 if last is None else last + period
+            time = guessed if stated is None else stated - origin
             if last is not None and (last - time) * self.time_base > 1:
                 raise self._error(f"its clock jumps back at {float(last * self.time_base):.1f} s")
             frame.pts = last = time if last is None else max(last + 1, time)

@@ -1,14 +1,17 @@
 """New frames in a file, with the timing and the sound of the video that they are made from."""
 
 import heapq
+import math
+import os
 from collections.abc import Iterator
 from fractions import Fraction
-from itertools import chain
+from itertools import chain, groupby
+from operator import attrgetter
 from typing import IO, NamedTuple, cast
 
 import av
 from av import AudioStream, Packet, VideoFrame, VideoStream
-from av.container import InputContainer, OutputContainer
+from av.container import OutputContainer
 
 from torchsal.io.video.pixels import tags
 from torchsal.io.video.read import Video
@@ -29,30 +32,24 @@ _MPEG = "libx264", "libx265"
 _APPLE = "aac", "ac3", "alac", "eac3"
 _PCM = "pcm_s16be", "pcm_s16le", "pcm_s24be", "pcm_s24le"
 CONTAINERS = {
-    ".mp4": _Container("mp4", _MPEG, (*_APPLE, "opus"), "aac"),
+    ".mp4": _Container("mp4", _MPEG, _APPLE, "aac"),
     ".mov": _Container("mov", _MPEG, (*_APPLE, *_PCM), "aac"),
     ".mkv": _Container(
         "matroska", _MPEG, (*_APPLE, *_PCM, "dts", "flac", "mp3", "opus", "vorbis"), "aac"
     ),
-    ".webm": _Container("webm", ("libvpx-vp9",) * 2, ("opus", "vorbis"), "libopus"),
+    ".webm": _Container("webm", ("libvpx-vp9", "libsvtav1"), ("opus", "vorbis"), "libopus"),
 }
 _SETTINGS = {
     "libx264": {"preset": "superfast", "crf": "22"},
     "libx265": {"preset": "ultrafast", "crf": "20", "x265-params": "log-level=none"},
     "libvpx-vp9": {"deadline": "realtime", "cpu-used": "8", "row-mt": "1", "crf": "28", "b": "0"},
+    "libsvtav1": {"preset": "11", "crf": "28"},
 }
 _CREDITS = "title", "artist", "copyright", "language"  # and no other tag: some give the location
-_LAYOUTS = (
-    "mono",
-    "stereo",
-    "3.0",
-    "quad",
-    "5.0",
-    "5.1",
-    "6.1",
-    "7.1",
-)  # that AAC and Opus both take
+# By the number of channels; AAC and Opus both take these.
+_LAYOUTS = "mono", "stereo", "3.0", "quad", "5.0", "5.1", "6.1", "7.1"
 _SMALLEST_HEVC = 16
+_TICK = Fraction(1, 1000)  # of the coarsest clock, which is Matroska's
 _SAMPLE_RATE, _BITS_A_CHANNEL = 48000, 80000
 
 
@@ -64,8 +61,9 @@ def write_video(file: IO[bytes], suffix: str, video: Video, frames: Iterator[Vid
         picture = _add_picture(output, kind, video, first)
         tracks = {x.index: _add_track(output, kind, x) for x in source.streams.audio if x.cctx}
         output.start_encoding()
-        packets = _encoded(picture, chain([first], frames)), _sound(source, tracks, video.origin)
-        for packet in heapq.merge(*packets, key=lambda x: (x.dts or 0) * x.time_base):
+        pictures = _encoded(picture, chain([first], frames))
+        sounds = (_advancing(_sound(video, *track)) for track in tracks.items())
+        for packet in heapq.merge(pictures, *sounds, key=lambda x: (x.dts or 0) * x.time_base):
             output.mux(packet)
 
 
@@ -73,7 +71,10 @@ def _add_picture(
     output: OutputContainer, kind: _Container, video: Video, first: VideoFrame
 ) -> VideoStream:
     is_deep = first.format.components[0].bits > 8
-    encoder = kind.encoders[is_deep and min(first.width, first.height) >= _SMALLEST_HEVC]
+    encoder = kind.encoders[is_deep]
+    if encoder == "libx265" and min(first.width, first.height) < _SMALLEST_HEVC:
+        encoder = "libx264"
+    os.environ.setdefault("SVT_LOG", "1")  # Errors only: this encoder has no option for that.
     stream = cast(VideoStream, output.add_stream(encoder, video.rate, _SETTINGS[encoder]))
     codec = stream.cctx
     codec.width, codec.height, codec.pix_fmt = first.width, first.height, first.format.name
@@ -112,21 +113,30 @@ def _add_track(output: OutputContainer, kind: _Container, source: AudioStream) -
     return track
 
 
-def _sound(
-    source: InputContainer, tracks: dict[int, AudioStream], origin: Fraction
-) -> Iterator[Packet]:
-    for packet in (
-        source.demux(tuple(x for x in source.streams.audio if x.index in tracks)) if tracks else ()
-    ):
-        track, shift = tracks[packet.stream_index], round(origin / packet.time_base)
-        if packet.pts is not None:
-            packet.pts = packet.dts = packet.pts - shift
-        if track.cctx.is_encoder:
-            for samples in packet.decode() if packet.size else [*packet.decode(), None]:
-                yield from track.encode(samples)
-        elif packet.size:
+def _sound(video: Video, index: int, track: AudioStream) -> Iterator[Packet]:
+    codec, packets = track.cctx, video.sound(index)
+    if not codec.is_encoder:
+        for packet in packets:
             packet.stream = track
             yield packet
+        return
+    decoded = (samples for packet in packets for samples in packet.decode())
+    # A broadcast goes from stereo to surround sound and back.
+    for _, alike in groupby(decoded, lambda x: (x.format.name, x.layout.name, x.rate)):
+        resample = av.AudioResampler(codec.format, codec.layout, codec.sample_rate).resample
+        for samples in chain.from_iterable(map(resample, chain(alike, [None]))):
+            yield from track.encode(samples)
+    yield from track.drain()
+
+
+def _advancing(packets: Iterator[Packet]) -> Iterator[Packet]:
+    """Where recordings were joined, their sound overlaps, which no container takes."""
+    last = None
+    for packet in filter(attrgetter("size"), packets):
+        if last is not None and (packet.dts is None or packet.dts <= last):
+            packet.pts = packet.dts = last + math.ceil(_TICK / packet.time_base)
+        last = packet.dts
+        yield packet
 
 
 def _credits(metadata: dict[str, str]) -> dict[str, str]:
