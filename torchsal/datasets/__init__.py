@@ -19,8 +19,8 @@ from torchsal.datasets.objects import (
     PASCALS,
     SOD,
     Folder,
-    ObjectDataset,
 )
+from torchsal.datasets.pairing import ObjectDataset
 from torchsal.datasets.study import Fixations
 
 __all__ = [

@@ -1,10 +1,7 @@
 """Salient-object sets. An item is an image and its bool `(1, H, W)` mask."""
 
-import filecmp
 import os
 import warnings
-from collections import defaultdict
-from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -15,113 +12,18 @@ from torch import Tensor
 
 from torchsal.datasets import matlab
 from torchsal.datasets.base import (
-    SaliencyDataset,
-    check_size,
     find_folder,
     listing,
     photographs,
     subfolders,
 )
 from torchsal.datasets.masks import MaskReader
+from torchsal.datasets.pairing import ObjectDataset, is_jpeg, one_each, parallel_trees, stem_of
 from torchsal.detectors import settings
-from torchsal.io import find_images, read_image
+from torchsal.io import find_images
 from torchsal.io.decode import read_size
 from torchsal.metrics.labels import Reading
 from torchsal.ops.resample import resize
-
-_IMAGE_FOLDERS = ("images", "image", "imgs", "img")
-_MASK_FOLDERS = (
-    *("masks", "mask", "gt", "ground_truth", "ground_truth_mask"),
-    *("annotations", "annotation", "gts", "groundtruth"),
-)
-
-
-class ObjectDataset(SaliencyDataset):
-    """Images with masks, paired by stem. An item is an image and its bool `(1, H, W)` mask.
-
-    Attributes:
-        masks: Each image's mask file.
-
-    Raises:
-        FileNotFoundError: `root` has no such layout, or a file lacks its partner.
-        ValueError: Files clash; or, for an item, the ground truth has another size.
-
-    Example:
-        >>> ECSSD("data/ecssd").masks[0].name
-        'a.png'
-    """
-
-    image_folder: ClassVar[str]
-    mask_folder: ClassVar[str]
-
-    @cached_property
-    def reader(self) -> MaskReader:
-        """How the masks are read. A named set has its published rule."""
-        return MaskReader()
-
-    def reading(self) -> str:
-        return str(self.reader)
-
-    def notes(self) -> list[str]:
-        return [f"masks were read as {self.reading()}"]
-
-    def _scan(self) -> list[Path]:
-        masks = self._folder(self.mask_folder)
-        images = self._folder(self.image_folder, masks.parent)
-        return self._pair(photographs(images), find_images(masks), _stem, _stem)
-
-    def _item(self, index: int) -> tuple[Tensor, Tensor]:
-        mask = self._mask(index)
-        image = self._image(index, mask)
-        return image, check_size(mask, image, f"the mask {self.masks[index]}")
-
-    def _mask(self, index: int) -> Tensor:
-        return self.reader(self.masks[index])
-
-    def _image(self, index: int, mask: Tensor) -> Tensor:
-        return read_image(self.images[index])
-
-    def _pair(
-        self,
-        images: Iterable[Path],
-        masks: Iterable[Path],
-        image_key: Callable[[Path], object],
-        mask_key: Callable[[Path], object],
-    ) -> list[Path]:
-        """Set `masks`, and return the images. A file without a partner of its own is an error."""
-        masks = list(masks)
-        images = sorted(_one_each(images, image_key, "share one mask").values())
-        by_key = _one_each(masks, mask_key, "are masks of one image", lambda f: not _is_jpeg(f))
-        if not images or not by_key:
-            raise self._not_found()
-        if lone := [image for image in images if image_key(image) not in by_key]:
-            raise FileNotFoundError(f"no mask for {listing(lone)}")
-        if unused := by_key.keys() - map(image_key, images):
-            raise FileNotFoundError(
-                f"no image for {listing(sorted(by_key[key] for key in unused))}"
-            )
-        self.masks = [by_key[image_key(image)] for image in images]
-        self.truth_files += masks
-        return images
-
-    def _pair_side_by_side(self, folder: Path) -> list[Path]:
-        files = photographs(folder)
-        images = list(filter(_is_jpeg, files))
-        homes = {image.parent for image in images}
-        masks = (file for file in files if file.parent in homes and not _is_jpeg(file))
-        return self._pair(images, masks, _without_suffix, _without_suffix)
-
-    def _pair_either_way(self, folder: Path) -> tuple[Path, list[Path]]:
-        """The folder of the images, and those: in two parallel trees, or beside their masks."""
-        trees = _trees(folder) or [t for t in _trees(folder.parent) if folder in t]
-        trees = trees or [t for child in subfolders(folder) for t in _trees(child)]
-        if len(trees) > 1:
-            sets = listing([images.parent for images, _ in trees])
-            raise ValueError(f"{folder} holds several sets; give one of: {sets}")
-        if not trees:
-            return folder, self._pair_side_by_side(folder)
-        top, masks = trees[0]
-        return top, self._pair(photographs(top), find_images(masks), _below(top), _below(masks))
 
 
 class ASD(ObjectDataset):
@@ -151,15 +53,15 @@ class ASD(ObjectDataset):
         for start in (folder.parent, self.root):
             files = [file for file in photographs(start) if not file.is_relative_to(folder)]
             namesakes = [file for file in files if file.stem in stems]
-            images = _one_each(namesakes, _stem, "share one mask", _is_jpeg)
+            images = one_each(namesakes, stem_of, "share one mask", is_jpeg)
             if images:
                 break
-        if others := sorted(f.name for f in files if _is_jpeg(f) and f.stem not in stems):
+        if others := sorted(f.name for f in files if is_jpeg(f) and f.stem not in stems):
             warnings.warn(f"left out, as ASD has no mask for them: {listing(others)}", stacklevel=3)
         # Such as MSRA-B's own masks, which lie beside its images.
         homes = {image.parent for image in images.values()}
         self.truth_files += [f for f in namesakes if f.parent in homes and f != images[f.stem]]
-        return self._pair(images.values(), masks, _stem, _stem)
+        return self._pair(images.values(), masks, stem_of, stem_of)
 
 
 class MSRAB(ObjectDataset):
@@ -297,7 +199,7 @@ class Repackaged(ObjectDataset):
     def _scan(self) -> list[Path]:
         home = self._home()
         is_named = home.name.casefold() in map(str.casefold, self.folder_names)
-        if not is_named and not _trees(home) and any(map(_trees, subfolders(home))):
+        if not is_named and not parallel_trees(home) and any(map(parallel_trees, subfolders(home))):
             raise self._not_found()  # Those are other sets.
         return self._pair_either_way(home)[1]
 
@@ -332,7 +234,7 @@ class PASCALS(Repackaged):
         for top in (*home.glob("*/datasets"), home / "datasets", home, *home.parents[:2]):
             images, masks = top / "imgs/pascal", top / "masks/pascal"
             if images.is_dir() and masks.is_dir():
-                return self._pair(photographs(images), find_images(masks), _stem, _stem)
+                return self._pair(photographs(images), find_images(masks), stem_of, stem_of)
         return super()._scan()
 
 
@@ -390,12 +292,12 @@ class SOD(Repackaged):
     def _scan(self) -> list[Path]:
         home = self._home()
         boundaries = sorted(home.glob("SO*.mat"))
-        if not boundaries or _trees(home):
+        if not boundaries or parallel_trees(home):
             return super()._scan()
         stems = {file.stem[2:] for file in boundaries}
         files = photographs(self._folder("BSDS300", home) / "images")
         images = [file for file in files if file.stem in stems]
-        return self._pair(images, boundaries, _stem, lambda file: file.stem[2:])
+        return self._pair(images, boundaries, stem_of, lambda file: file.stem[2:])
 
     def _mask(self, index: int) -> Tensor:
         if (file := self.masks[index]).suffix != ".mat":
@@ -442,50 +344,7 @@ class Folder(ObjectDataset):
         return image.relative_to(self._top).as_posix()
 
 
-def _trees(folder: Path) -> list[tuple[Path, Path]]:
-    """The folder's image and mask subfolders as a pair, if it has both under a usual name."""
-    children = {child.name.lower(): child for child in subfolders(folder)}
-    images = [children[name] for name in _IMAGE_FOLDERS if name in children]
-    masks = [children[name] for name in _MASK_FOLDERS if name in children]
-    return list(zip(images[:1], masks[:1], strict=False))
-
-
-def _one_each(
-    files: Iterable[Path],
-    key: Callable[[Path], object],
-    clash: str,
-    prefer: Callable[[Path], bool] = bool,
-) -> dict[object, Path]:
-    """One file a key. Sets ship strays in another format; other namesakes must be copies."""
-    namesakes = defaultdict(list)
-    for file in sorted(files):
-        namesakes[key(file)].append(file)
-    chosen = {}
-    for name, group in namesakes.items():
-        first, *rest = list(filter(prefer, group)) or group
-        if not all(filecmp.cmp(first, file, shallow=False) for file in rest):
-            raise ValueError(f"{listing([first, *rest])} {clash}: cannot tell which is meant")
-        chosen[name] = first
-    return chosen
-
-
 def _differ_in_size(image: Path, mask: Path) -> bool:
     with suppress(OSError):  # It is reported when its turn comes to be scored.
         return read_size(image) != read_size(mask)
     return False
-
-
-def _is_jpeg(file: Path) -> bool:
-    return file.suffix.lower() in (".jpg", ".jpeg")
-
-
-def _stem(file: Path) -> str:
-    return file.stem
-
-
-def _without_suffix(file: Path) -> Path:
-    return file.with_suffix("")
-
-
-def _below(folder: Path) -> Callable[[Path], Path]:
-    return lambda file: _without_suffix(file.relative_to(folder))
