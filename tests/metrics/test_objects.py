@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from scipy import ndimage
 from scipy.spatial import distance as spatial
 
@@ -221,6 +222,13 @@ def test_an_accumulator_reads_a_mask_as_the_set_so_far_asks():
     pairs = [(saliency, votes), (saliency, mask.byte() * 106)]
     expected = [(saliency, truth > 128) for _, truth in pairs]
     assert accumulate(pairs).compute() == accumulate(expected).compute()
+
+
+def test_a_mask_from_a_one_bit_picture_scores_alike():
+    saliency, mask = scene(0)
+    pillows = torch.from_numpy(np.array(Image.fromarray(mask[0].numpy())))[None]
+    assert pillows.view(torch.uint8).max() == 255  # though its dtype is bool
+    assert accumulate([(saliency, pillows)]).compute() == accumulate([(saliency, mask)]).compute()
 
 
 def test_a_mask_that_is_not_finite_is_refused():

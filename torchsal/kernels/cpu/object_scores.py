@@ -23,8 +23,8 @@ def _parts(start: int, stop: int, masks: ndarray, out: ndarray) -> None:
         for y in range(height):
             count = int32(0)
             for x in range(width):
-                columns[x] += mask[y, x]
-                count = int32(count + mask[y, x])
+                columns[x] += mask[y, x] != 0
+                count = int32(count + (mask[y, x] != 0))
             area, down = area + int(count), down + int(count) * y
         for x in range(width):
             across += columns[x] * x
@@ -35,7 +35,7 @@ def _parts(start: int, stop: int, masks: ndarray, out: ndarray) -> None:
         for y in range(height):
             below = 4 * (y > middle_y)
             for x in range(width):
-                out[image, y, x] = below + sides[x] + (mask[y, x] & 1)
+                out[image, y, x] = below + sides[x] + (mask[y, x] != 0)
 
 
 @exact

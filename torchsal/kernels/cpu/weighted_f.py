@@ -29,7 +29,7 @@ _BAND = 64  # rows a job
 _SUMMED = 4096  # terms of a float32 sum
 _NEAR = 2 * RADIUS**2  # squared distances up to this need their nearest pixel
 _ROUNDING = 1.5 * 2**23 + 127  # adding it leaves a whole number, biased, in a float's last bits
-_SQUARES = np.arange(-REACH, REACH + 1, dtype=float32) ** 2
+_SQUARES = np.arange(-REACH - 3, REACH + 4, dtype=float32) ** 2
 _TAPS = tuple(map(float32, DEPENDENCY.taps))
 # (squared length, x, y) in the order in which ties are settled, and where each length begins.
 _OFFSETS = np.array(
@@ -47,8 +47,10 @@ def _along_rows(
     for item in range(start, stop):
         image, y = divmod(item, height)
         row, out, left, right = masks[image, y], gaps[image, y], int32(width), int32(-1)
+        area = int32(0)
         for x in range(width):
             sources[image, y, x] = y * width + x
+            area = int32(area + (row[x] != 0))  # Pillow's true is 255.
             left = min(left, int32(x if row[x] else width))
             right = max(right, int32(x if row[x] else -1))
         filled[image, y] = right >= 0
@@ -57,12 +59,16 @@ def _along_rows(
         for x in range(0, width, WIDTH):
             gap = max(max(left - x - ordinals(), x - right + ordinals()), 0)
             store(out, x, gap * gap)
-        last = int(left)
-        for x in range(last + 1, right + 1):
-            if row[uint64(x)]:
-                for at in range(last + 1, x):
-                    out[uint64(at)] = min(at - last, x - at) ** 2
-                last = x
+        x, holes = int(left), int(right - left + 1 - area)
+        while holes:
+            while row[uint64(x)]:
+                x += 1
+            last = x - 1
+            while not row[uint64(x)]:
+                x += 1
+            for at in range(last + 1, x):
+                out[uint64(at)] = min(at - last, x - at) ** 2
+            holes -= x - last - 1
 
 
 @inline
@@ -98,7 +104,7 @@ def _down_strips(
 ) -> None:
     """The least squared distance over the rows, for a vector of columns at a time."""
     _, height, width = masks.shape
-    squares, found = scratch(height, WIDTH), scratch(1, WIDTH)
+    squares, found = scratch(height, WIDTH), scratch(4, WIDTH)
     for job in range(start, stop):
         image, strip = divmod(job, -(-width // WIDTH))
         left, mask = strip * WIDTH, masks[image]
@@ -110,22 +116,28 @@ def _down_strips(
                 floor, top, bottom = min(floor, square), min(top, y), y
             store(squares, (y, 0), square)
         reach = REACH
-        for y in range(height):
-            even = odd = spread(REACH**2)  # Two minima halve the latency.
-            for other in range(max(y - reach, top), min(y + reach, bottom) + 1):
-                square = load(squares, (uint64(other), 0)) + _SQUARES[uint64(other - y + REACH)]
-                even, odd = odd, min(even, square)
-            least = min(even, odd)
-            distance = sqrt(least)
-            # The pixel below is at most one further from the object.
-            bound = min(least + 2 * distance + 2, REACH**2)
-            reach = int(np.sqrt(max(bound - floor)))
-            store_first(weights, (image, y, left), _weight(distance), count)
-            if min(where(least > 0, least, REACH)) <= _NEAR:
-                store(found, (0, 0), least)
-                for x in range(count):
-                    if 0 < found[0, x] <= _NEAR:
-                        sources[image, y, left + x] = _nearest(mask, y, left + x, int(found[0, x]))
+        for first in range(0, height, 4):  # rows at once
+            a = b = c = d = spread(REACH**2)
+            for other in range(max(first - reach, top), min(first + 3 + reach, bottom) + 1):
+                square, at = load(squares, (uint64(other), 0)), first - other + REACH + 3
+                a = min(a, square + _SQUARES[uint64(at)])
+                b = min(b, square + _SQUARES[uint64(at + 1)])
+                c = min(c, square + _SQUARES[uint64(at + 2)])
+                d = min(d, square + _SQUARES[uint64(at + 3)])
+            # The next four are at most four further from the object.
+            reach = int(np.sqrt(max(min(d + 8 * sqrt(d) + 17, REACH**2) - floor)))
+            store(found, (0, 0), a)
+            store(found, (1, 0), b)
+            store(found, (2, 0), c)
+            store(found, (3, 0), d)
+            for y in range(first, min(first + 4, height)):
+                least = load(found, (y - first, 0))
+                store_first(weights, (image, y, left), _weight(sqrt(least)), count)
+                if min(where(least > 0, least, REACH)) <= _NEAR:
+                    for x in range(count):
+                        near = int(found[y - first, x])
+                        if 0 < near <= _NEAR:
+                            sources[image, y, left + x] = _nearest(mask, y, left + x, near)
 
 
 @jit
