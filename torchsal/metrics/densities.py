@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from torchsal.metrics.inputs import once
+from torchsal.metrics.inputs import flattened, once
 from torchsal.ops.distributions import correlation, divergence, scalings, similarity
 
 
@@ -11,7 +11,7 @@ class Scaled:
     """Maps `(..., 1, H, W)` as float rows, with the scalings that metrics share."""
 
     def __init__(self, maps: Tensor) -> None:
-        rows = maps.reshape(-1, maps.shape[-2] * maps.shape[-1])
+        rows = flattened(maps)
         self.rows = rows if rows.dtype == torch.float64 else rows.float()
 
     @property

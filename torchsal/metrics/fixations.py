@@ -1,16 +1,15 @@
 """Fixation metrics, with the conventions of pysaliency. Ties in any AUC count half."""
 
-import math
 from collections.abc import Iterable
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from torchsal.metrics.densities import Scaled, cc, kl, sim
-from torchsal.metrics.inputs import as_planes, check_pair, in_chunks, once
+from torchsal.metrics.inputs import check_pair, flattened, in_chunks, once
 from torchsal.metrics.scores import Scores, Statistics
 from torchsal.ops import fixations as ops
-from torchsal.ops.maps import widened
 
 BORJI_SPLITS = 100
 _MOST_DRAWS = 2**18  # an image; more would not move the score's third digit
@@ -34,17 +33,17 @@ class FixationPool:
     _by_size: dict[tuple[int, int], tuple[Tensor, Tensor]] | None = None
 
     def __init__(self, fixations: Iterable[Tensor]) -> None:
-        places, shapes = [torch.empty(0, dtype=torch.int64)], [(1, 1)]
+        places, shapes = [np.empty(0, np.int32)], [(1, 1)]
         for counts in fixations:
             if not isinstance(counts, Tensor) or counts.ndim < 2:
                 raise TypeError("a pool is made of (..., 1, H, W) tensors of fixation counts")
-            found = ops.fixated_places(as_planes(counts.detach()).flatten(1)).cpu()
-            places.append(found[found >= 0])
+            found = ops.fixated_places(flattened(counts)).numpy(force=True)
+            places.append(found[found >= 0].astype(np.int32))
             shapes.append((counts.shape[-2], counts.shape[-1]))
-        sizes = torch.tensor(shapes).repeat_interleave(torch.tensor(list(map(len, places))), dim=0)
-        flat, widths = torch.cat(places), sizes[:, 1]
-        self.points = torch.stack([flat // widths, flat % widths], 1).double()
-        self.sizes = sizes.double()
+        sizes = np.array(shapes, np.int32).repeat(list(map(len, places)), 0)
+        #: Each fixation's row and column, and its image's height and width.
+        self.points = torch.from_numpy(np.stack(divmod(np.concatenate(places), sizes[:, 1]), 1))
+        self.sizes = torch.from_numpy(sizes)
 
     def pixels(self, height: int, width: int) -> tuple[Tensor, Tensor]:
         """The fixations' flat indices, rescaled to an image of this size, and their counts."""
@@ -52,16 +51,7 @@ class FixationPool:
             self._by_size = {}
         kept = self._by_size  # Another thread may drop it meanwhile.
         if (height, width) not in kept:
-            scale = self.sizes.new_tensor([height, width]) / self.sizes
-            rows, columns = (self.points * scale).long().unbind(1)
-            pixels = rows * width + columns
-            if len(pixels) < height * width:
-                kept[height, width] = pixels, torch.ones_like(pixels)
-            else:
-                kept[height, width] = (
-                    torch.arange(height * width),
-                    pixels.bincount(minlength=height * width),
-                )
+            kept[height, width] = ops.rescaled_places(self.points, self.sizes, height, width)
         return kept[height, width]
 
 
@@ -75,7 +65,7 @@ class FixationTruth:
         self, fixations: Tensor, pool: FixationPool | None = None, density: Tensor | None = None
     ) -> None:
         self.size, self._pool = fixations.shape[-2:], pool
-        self.places = ops.fixated_places(as_planes(fixations.detach()).flatten(1))
+        self.places = ops.fixated_places(flattened(fixations))
         self.density = None if density is None else Scaled(density)
 
     @once
@@ -100,11 +90,6 @@ class FixationTruth:
             drawn[image, : BORJI_SPLITS * len(own)].random_(self.size.numel(), generator=generator)
         return drawn.to(self.places.device)
 
-    @once
-    def undefined(self) -> Tensor:
-        """`(B,)`: NaN for an image without fixations, and 0 for any other."""
-        return widened(torch.where(self.places[:, 0] < 0, math.nan, 0))
-
 
 class FixationComparison:
     """Maps `(..., 1, H, W)` against their fixations. Each method scores every image, in float64."""
@@ -113,13 +98,13 @@ class FixationComparison:
         self.truth, self.maps = truth, Scaled(maps)
 
     @torch.no_grad()
-    def statistics(self, density: Tensor | None = None) -> Statistics:
+    def statistics(self) -> Statistics:
         """All that `FixationScores` accumulates; NaN for an image without fixations."""
-        human, undefined = self.truth.density, self.truth.undefined
-        human = Scaled(density) if density is not None else human
+        human = self.truth.density
         assert human is not None
         auc, auc_judd = self.pixel_aucs().unbind(1)
         fixated_levels, pixel_levels = self.level_counts().unbind(1)
+        undefined = auc - auc  # NaN without fixations
         return {
             "auc": auc,
             "auc_judd": auc_judd,

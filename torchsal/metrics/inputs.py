@@ -57,9 +57,9 @@ def check_pair(maps: Tensor, truth: Tensor, truth_name: str) -> None:
 
 def _check_finite(values: Tensor, name: str) -> None:
     # A finite sum settles it in one pass, but finite values may overflow theirs.
-    if not values.is_floating_point() or math.isfinite(values.detach().sum()):
+    if not values.is_floating_point() or math.isfinite(values.detach().sum().item()):
         return
-    if not all(map(math.isfinite, values.detach().aminmax())):
+    if not values.isfinite().all():
         raise ValueError(f"{name} hold NaN or infinite values")
 
 
@@ -68,16 +68,22 @@ def as_planes(tensor: Tensor) -> Tensor:
     return tensor if tensor.ndim == 3 else tensor.reshape(-1, *tensor.shape[-2:])
 
 
+def flattened(tensor: Tensor) -> Tensor:
+    """`(..., 1, H, W)` as `(B, H * W)`."""
+    return tensor.reshape(-1, tensor.shape[-2] * tensor.shape[-1])
+
+
 def as_rows(maps: Tensor) -> Tensor:
-    """`(..., 1, H, W)` as `widened` `(B, H * W)`."""
-    return widened(as_planes(maps).flatten(1))
+    """That, `widened`."""
+    return widened(flattened(maps))
 
 
 def in_chunks(*tensors: Tensor) -> Iterable[tuple[Tensor, ...]]:
     """Split `(..., 1, H, W)` tensors alike, into `(B, H, W)` that fit the cache or fill a GPU."""
     planes = tuple(map(as_planes, tensors))
     images, height, width = planes[0].shape
-    if images <= (count := block_length(height * width, planes[0])):
+    count = 1 if images == 1 else block_length(height * width, planes[0])
+    if images <= count:
         return [planes]
     return zip(*(x.split(count) for x in planes), strict=True)
 

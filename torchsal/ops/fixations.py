@@ -30,6 +30,20 @@ def fixated_places(counts: Tensor) -> Tensor:
     return torch.full_like(valid, -1, dtype=torch.int64).masked_scatter_(valid, pixel)
 
 
+@fused(cpu="fixations:rescaled_places")
+def rescaled_places(
+    points: Tensor, sizes: Tensor, height: int, width: int
+) -> tuple[Tensor, Tensor]:
+    """Where `(N, 2)` rows and columns, on images of `sizes`, fall on one of this size: places, no
+    more than it has pixels, and how often each is hit."""
+    scales = sizes.new_tensor([height, width]) / widened(sizes)
+    rows, columns = scales.mul_(points).long().unbind(1)
+    places = rows * width + columns
+    if len(places) < height * width:
+        return places, torch.ones_like(places)
+    return torch.arange(height * width, device=points.device), histograms(places, height * width)
+
+
 @fused(cpu="fixations:fixated_mean", doubles=True)
 def fixated_mean(rows: Tensor, places: Tensor, scaling: Tensor, as_gain: bool) -> Tensor:
     """`(B,)`: the scaled map's mean at the places; or the bits that it gains on a uniform one."""

@@ -62,6 +62,11 @@ def shuffled(pixels):
     return *gaze(pixels), pool, pool % 3
 
 
+def pool(count):
+    sizes = (90 * random(count, 2) + 1).int()
+    return (sizes * random(count, 2, seed=1)).int(), sizes, 21, 30
+
+
 def borji(pixels):
     rows, places, stretch = scaled_gaze(pixels, 0)
     return rows, places, (pixels * random(2, 99)).long(), stretch
@@ -95,6 +100,8 @@ CPU_CASES = {
     "similarity": (distributions.similarity, lambda: densities(1001, 2), 1e-12),
     "divergence": (distributions.divergence, lambda: densities(1001, 2), 1e-12),
     "fixated-places": (fixations.fixated_places, lambda: (counts(3001),), 0),
+    "rescaled-places": (fixations.rescaled_places, lambda: pool(629), 0),
+    "rescaled-places-counted": (fixations.rescaled_places, lambda: pool(5000), 0),
     "fixated-mean": (fixations.fixated_mean, lambda: (*scaled_gaze(1001, 1), False), 1e-12),
     "fixated-gain": (fixations.fixated_mean, lambda: (*scaled_gaze(1001, 2), True), 1e-12),
     "pixel-aucs": (fixations.pixel_aucs, lambda: gaze(132_001), 1e-12),

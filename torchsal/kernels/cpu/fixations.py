@@ -54,7 +54,7 @@ def _list_places(counts: ndarray, out: ndarray) -> int:
 def _gather(rows: ndarray, places: ndarray, out: ndarray) -> None:
     """The fixated values; and the same but once a pixel. Infinities fill the rest."""
     for image in range(len(rows)):
-        last = -1
+        last, out[image, 0, -1], out[image, 1, -1] = -1, np.inf, np.inf
         for at, place in enumerate(places[image]):
             out[image, 0, at] = rows[image, place] if place >= 0 else np.inf
             out[image, 1, at] = out[image, 0, at] if place != last else np.inf
@@ -63,18 +63,42 @@ def _gather(rows: ndarray, places: ndarray, out: ndarray) -> None:
 
 def _thresholds(rows: ndarray, places: ndarray) -> ndarray:
     """`(B, 2, K + 1)`: those, sorted."""
-    out = np.full((len(rows), 2, places.shape[1] + 1), np.inf)
+    out = np.empty((len(rows), 2, places.shape[1] + 1))
     _gather(rows, places, out)
     out.sort()
     return out
 
 
 @exact
-def _keys(values: ndarray, least: float, base: int, top: int, shift: int, out: ndarray) -> None:
+def _keys(values: ndarray, settings: tuple[float, int, int, int], out: ndarray) -> None:
     """Whole numbers from 0 that never fall as a value rises."""
+    least, base, top, shift = settings
     for at in range(len(values)):
         bits = float32(values[at] - least).view(int32)
-        out[at] = uint32(min(max(bits, int32(base)), int32(top)) - base) >> uint32(shift)
+        key = uint32(min(max(bits, int32(base)), int32(top)) - base) >> uint32(shift)
+        out[at] = key + (values[at] >= least)
+
+
+@inline
+def _index(thresholds: ndarray, most: int) -> tuple[ndarray, tuple[float, int, int, int]]:
+    """A table of about `most` entries, and the settings of its `_keys`.
+
+    An entry is twice the number of thresholds under lower keys, plus 1 if its own key has any.
+    """
+    least, count, second, shift = thresholds[0], len(thresholds), 0, 0
+    while second < count - 1 and thresholds[second] == least:
+        second += 1
+    base = max(int(float32(thresholds[second] - least).view(int32)) - 1, 0)
+    top = int(float32(thresholds[-1] - least).view(int32)) + 1
+    while (top - base) >> shift > most:
+        shift += 1
+    keys, table, filled = np.empty(count, uint32), np.empty(((top - base) >> shift) + 3, uint32), 0
+    _keys(thresholds, (least, base, top, shift), keys)
+    for at in range(count):
+        if keys[at] >= filled:
+            table[filled : keys[at]], table[keys[at]], filled = 2 * at, 2 * at + 1, keys[at] + 1
+    table[filled:] = 2 * count
+    return table, (least, base, top, shift)
 
 
 @jit
@@ -82,50 +106,44 @@ def _tally(
     start: int, stop: int, rows: ndarray, repeats: ndarray | None, sorted_: ndarray, out: ndarray
 ) -> None:
     """How many of a block's values lie just below each threshold, and how many on it, in turn."""
+    keys, unsure = np.empty(_STRETCH, uint32), np.empty(_STRETCH, uint32)
+    size = -(-rows.shape[1] // out.shape[1])
     for job in range(start, stop):
         image, block = divmod(job, out.shape[1])
-        values, thresholds = rows[image, block * _BLOCK : (block + 1) * _BLOCK], sorted_[image, 0]
-        least, count = thresholds[0], len(thresholds)
-        while count and thresholds[count - 1] == np.inf:
-            count -= 1
+        thresholds, tally, count = sorted_[image, 0], out[image, block], 0
+        while thresholds[count] < np.inf:
+            count += 1
         if not count:
             continue
-        second = 0
-        while second < count - 1 and thresholds[second] == least:
-            second += 1
-        base = max(int(float32(thresholds[second] - least).view(int32)) - 1, 0)
-        top, shift = int(float32(thresholds[count - 1] - least).view(int32)) + 1, 0
-        while (top - base) >> shift > 16 + len(values) // 32:
-            shift += 1
-        keys = np.empty(max(count, _STRETCH), uint32)
-        _keys(thresholds[:count], least, base, top, shift, keys)
-        table, filled = np.empty(((top - base) >> shift) + 1, uint32), 0
-        for at in range(count + 1):
-            end = int(keys[at]) + 1 if at < count else len(table)
-            table[filled:end], filled = at, end
-
-        copies = np.zeros((out.shape[2], _COPIES), np.int64)
-        for first in range(0, len(values), _STRETCH):
-            some = values[first : first + _STRETCH]
-            _keys(some, least, base, top, shift, keys)
-            for at in range(len(some)):
-                value, low = some[at], uint64(table[keys[at]])
+        end = min((block + 1) * size, rows.shape[1])
+        table, settings = _index(thresholds[:count], 16 + (end - block * size) // 16)
+        copies = np.zeros((len(tally), _COPIES), np.int64)
+        for first in range(block * size, end, _STRETCH):
+            values, left = rows[image, first : min(first + _STRETCH, end)], uint64(0)
+            _keys(values, settings, keys)
+            for at in range(len(values)):
+                entry = table[keys[at]]
+                copies[entry, at & (_COPIES - 1)] += 1 if repeats is None else repeats[first + at]
+                unsure[left] = at
+                left += uint64(entry & 1)
+            for pixel in unsure[:left]:
+                value, low = values[pixel], uint64(table[keys[pixel]] >> 1)
                 low += uint64(thresholds[low] < value)
-                if thresholds[low] < value:  # among thresholds that share a key
-                    high = uint64(count)
+                if thresholds[low] < value:  # among several that share the key
+                    high = uint64(table[keys[pixel] + 1] >> 1)
                     while low < high:
                         middle = (low + high) >> uint64(1)
                         is_above = thresholds[middle] < value
                         low, high = (middle + uint64(1), high) if is_above else (low, middle)
                 rank = low + low + uint64(thresholds[low] == value)
-                weight = 1 if repeats is None else repeats[block * _BLOCK + first + at]
-                copies[rank, at & (_COPIES - 1)] += weight
-        for at in range(len(copies)):
-            out[image, block, at] = copies[at, 0] + copies[at, 1] + copies[at, 2] + copies[at, 3]
+                tally[rank] += 1 if repeats is None else repeats[first + pixel]
+        for at in range(0, len(tally), 2):
+            tally[at] += copies[at, 0] + copies[at, 1] + copies[at, 2] + copies[at, 3]
 
 
 def _tallies(rows: ndarray, repeats: ndarray | None, thresholds: ndarray) -> ndarray:
-    blocks = max(-(-rows.shape[1] // _BLOCK), 1)
+    # Each block has a tally of its own, which must stay small beside it.
+    blocks = max(-(-rows.shape[1] // max(_BLOCK, 16 * thresholds.shape[2])), 1)
     out = np.zeros((len(rows), blocks, 2 * thresholds.shape[2]), np.int64)
     parallel(_tally, len(rows) * blocks, rows, repeats, thresholds, out)
     return out.sum(1) if blocks > 1 else out[:, 0]
@@ -211,12 +229,36 @@ def _with_fixations(levels: ndarray, places: ndarray, counts: ndarray, out: ndar
 def _mean(rows: ndarray, places: ndarray, scaling: ndarray, as_gain: bool, out: ndarray) -> None:
     for image in range(len(rows)):
         count, total = _count(places[image]), 0.0
+        shift, divisor = scaling[image, 0], scaling[image, 1]
         for at in range(count):
-            value = (float64(rows[image, places[image, at]]) + scaling[image, 0]) / scaling[
-                image, 1
-            ]
+            value = (float64(rows[image, places[image, at]]) + shift) / divisor
             total += np.log2((value + EPS) * rows.shape[1]) if as_gain else value
         out[image] = total / count
+
+
+@exact
+def _place(points: ndarray, sizes: ndarray, at: int, height: int, width: int) -> uint64:
+    row, column = points[at, 0] * (height / sizes[at, 0]), points[at, 1] * (width / sizes[at, 1])
+    return uint64(int(row) * width + int(column))
+
+
+@jit
+def _rescale(
+    points: ndarray, sizes: ndarray, height: int, width: int, places: ndarray, repeats: ndarray
+) -> None:
+    for at in range(len(points)):
+        if len(points) < height * width:
+            places[at], repeats[at] = _place(points, sizes, at, height, width), 1
+        else:
+            repeats[_place(points, sizes, at, height, width)] += 1
+
+
+def rescaled_places(
+    points: Tensor, sizes: Tensor, height: int, width: int
+) -> tuple[Tensor, Tensor]:
+    places = np.arange(min(len(points), height * width), dtype=np.int64)
+    _rescale(array(points), array(sizes), height, width, places, repeats := np.zeros_like(places))
+    return torch.from_numpy(places), torch.from_numpy(repeats)
 
 
 def fixated_places(counts: Tensor) -> Tensor:
