@@ -75,16 +75,16 @@ def test_only_its_own_unedited_output_of_the_same_video_is_replaced(tmp_path, so
 
 def test_nothing_is_in_the_folder_until_the_video_is_whole(tmp_path, source, monkeypatch):
     video(source, "out.mp4", "--write", "crop")
-    before, grey, seen = contents(tmp_path), pixels.grey, []
+    before, blended, seen = contents(tmp_path), pixels.blended, []
 
-    def interrupted(saliency):
+    def interrupted(*arguments):
         seen.append(contents(tmp_path))
         if len(seen) == 3:
             raise KeyboardInterrupt
-        return grey(saliency)
+        return blended(*arguments)
 
-    monkeypatch.setattr(pixels, "grey", interrupted)
-    assert video(source, "out.mp4").exit_code == 130
+    monkeypatch.setattr(pixels, "blended", interrupted)
+    assert video(source, "out.mp4", "--write", "overlay").exit_code == 130
     assert before == seen[-1] == contents(tmp_path)
 
 

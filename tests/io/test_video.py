@@ -119,7 +119,7 @@ def test_hdr_is_shown_at_the_levels_of_bt_2408(transfer, grey, white):
     # Grey is 26 cd/m² and white 203, which is bent down to leave room above it.
     expected = 255 * np.array([0, 26 / 203, 0.5**0.5, 1]) ** (1 / 2.4)
     assert np.abs(image[:, 8, 8::16].numpy() - expected).max() < 4
-    assert pixels.tags(converter.frame(image)) == pixels.BT709
+    assert pixels.tags(converter.frame(image.numpy())) == pixels.BT709
 
 
 @pytest.mark.parametrize("corner", [(0, 6), (0, 7), (5, 0), (0, 31)])

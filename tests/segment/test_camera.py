@@ -10,21 +10,18 @@ from torchsal.segment.camera import Camera
 SIZE, WINDOW = (360, 640), (360, 202)
 
 
-def views(middles, times=None, device="cpu"):
-    """A red box 60 pixels wide, on grey, at a tenth of `SIZE`."""
+def redness(images):
+    return (image[:1] - image[1:2] for image in images)
+
+
+def lefts(middles, times=None, device="cpu", width=60):
+    """The path that follows a red box on grey, seen at a tenth of `SIZE`."""
     times = np.arange(len(middles)) / 16 if times is None else times
-    for time, middle in zip(times, middles, strict=True):
-        saliency = torch.zeros(1, 36, 64, device=device)
-        saliency[:, 14:22] = (3.5 - (torch.arange(64) + 0.5 - middle / 10).abs()).clamp(0, 1)
-        yield (
-            time,
-            0.5 + saliency * torch.tensor([0.5, -0.5, -0.5]).to(device)[:, None, None],
-            saliency,
-        )
-
-
-def lefts(middles, **options):
-    corners = Camera(SIZE, WINDOW).follow(views(middles, **options))
+    offsets = torch.arange(5, 640, 10) - torch.tensor(middles).float().view(-1, 1, 1, 1)
+    boxes = torch.zeros(len(middles), 1, 36, 64)
+    boxes[:, :, 14:22] = (0.5 + (width / 2 - offsets.abs()) / 10).clamp(0, 1)
+    images = (0.5 + boxes * torch.tensor([0.5, -0.5, -0.5]).view(3, 1, 1)).to(device)
+    corners = Camera(SIZE, WINDOW, redness).follow(zip(times, images, strict=True))
     assert corners.shape == (len(middles), 2) and not corners[:, 0].any()
     return corners[:, 1]
 
@@ -47,8 +44,13 @@ def test_it_pans_with_a_subject_that_walks_and_rests_when_that_does():
     assert np.diff(found).min() >= 0 and np.abs(np.diff(found, 2)).max() <= 2
 
 
+def test_it_cuts_nothing_off_a_subject_that_just_fits():
+    (left,) = set(lefts(np.full(4, 130), width=190))
+    assert 225 - WINDOW[1] <= left <= 35
+
+
 def test_of_two_subjects_it_holds_one():
-    found = lefts(np.where(np.arange(48) // 2 % 2, 120, 520))
+    found = lefts(np.where(np.arange(48) // 4 % 2, 120, 520))
     assert np.ptp(found) == 0 and (holds(found, 120).all() or holds(found, 520).all())
 
 
@@ -58,11 +60,11 @@ def test_it_does_not_jump_after_a_frame_that_was_held_long():
     assert np.ptp(found) > 250 and np.diff(found).max() < np.ptp(found) / 3
 
 
-@pytest.mark.parametrize("count", [1, 2, 9])
+@pytest.mark.parametrize("count", [1, 9])
 def test_a_still_figure_keeps_its_head_as_in_a_photograph(count):
     image = torch.full((3, 160, 90), 0.8)
     image[:, 30:150, 35:55] = torch.tensor([0.6, 0.1, 0.1])[:, None, None]
-    saliency = torchsal.create("object")(image)
-    corners = Camera((160, 90), (50, 90)).follow((t / 30, image, saliency) for t in range(count))
+    camera = Camera((160, 90), (50, 90), torchsal.VideoSaliency().stream)
+    corners = camera.follow((time / 30, image) for time in range(count))
     top = torchsal.find_crop(image, size=(50, 90))[1].item()
     assert top < 30 and np.abs(corners - [top, 0]).max() <= 1

@@ -4,9 +4,9 @@ import contextlib
 import dataclasses
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
-from itertools import chain
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal, TypeVar
 
 import numpy as np
 import torch
@@ -16,12 +16,14 @@ from tqdm import tqdm
 
 import torchsal
 from torchsal.detectors.identity import identify
+from torchsal.detectors.video.cuts import split_shots
 from torchsal.io import store
 from torchsal.io.video import pixels
 from torchsal.io.video.read import Video
 from torchsal.io.video.write import CONTAINERS, write_video
 from torchsal.io.writers import Movie
-from torchsal.ops.resample import fit, resize
+from torchsal.ops.maps import to_bytes
+from torchsal.ops.resample import fit
 from torchsal.ops.windows import largest_window
 from torchsal.runner.inputs import Task
 from torchsal.runner.outputs import Outputs
@@ -29,12 +31,9 @@ from torchsal.runner.render import Overlay
 from torchsal.segment.camera import Camera
 
 _SEEN = 480  # the longer side of the frames that the detector gets
+_AHEAD = 8  # frames between two threads
 
-
-class _Seen(NamedTuple):
-    frame: VideoFrame
-    image: Tensor  # a small copy with square pixels
-    saliency: Tensor  # of that
+Item = TypeVar("Item")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,13 +67,17 @@ class VideoJob:
 
     def _drawn(self, video: Video) -> Generator[VideoFrame, None, None]:
         below, above = pixels.Converter(video.first), pixels.Converter(video.first)
-        for frame, image, saliency in chain.from_iterable(self._shots(video, "writing")):
-            if self.kind == "map":
-                drawn = pixels.grey(resize(saliency[None], video.size)[0].cpu())
-            else:
-                heat = above.frame(torchsal.draw.overlay(image, saliency, opacity=1).cpu())
-                drawn = pixels.blended(below.ordinary(frame), heat, Overlay.opacity)
+        colors = _palette(self.kind)
+        for frame, saliency in _ahead(self._maps(video)):
+            drawn = above.frame(colors.take(to_bytes(saliency[0]).cpu().numpy(), 1))
+            if self.kind == "overlay":
+                drawn = pixels.blended(below.ordinary(frame), drawn, Overlay.opacity)
             yield _at_time_of(frame, drawn)
+
+    def _maps(self, video: Video) -> Iterator[tuple[VideoFrame, Tensor]]:
+        waiting: deque[VideoFrame] = deque()
+        for saliency in self.saliency.stream(self._images(video, "writing", waiting)):
+            yield waiting.popleft(), saliency
 
     def _cropped(self, video: Video) -> Generator[VideoFrame, None, None]:
         window, corners = self.plan_crop(video)
@@ -85,26 +88,41 @@ class VideoJob:
         """The window's size, and its top and left in each frame. This is a pass of its own."""
         (height, width), aspect = video.size, self.aspect / video.pixel_aspect
         rows, columns = largest_window(height // 2, width // 2, aspect)
-        camera = Camera(video.size, window := (2 * rows, 2 * columns))
+        camera = Camera(video.size, window := (2 * rows, 2 * columns), self.saliency.stream)
+        waiting: deque[VideoFrame] = deque()
         paths = [
-            camera.follow((frame.time or 0, image, saliency) for frame, image, saliency in shot)
-            for shot in self._shots(video, "looking")
+            camera.follow((waiting.popleft().time or 0, image) for image in shot)
+            for shot in split_shots(self._images(video, "looking", waiting))
         ]
         return window, np.concatenate(paths)
 
-    def _shots(self, video: Video, doing: str) -> Iterator[Iterator[_Seen]]:
+    def _images(self, video: Video, doing: str, waiting: deque[VideoFrame]) -> Iterator[Tensor]:
+        """A small copy of each frame, with square pixels. The frame itself joins `waiting`."""
         converter = pixels.Converter(video.first)
-        waiting: deque[tuple[VideoFrame, Tensor]] = deque()
         shown = video.size[0], round(video.size[1] * video.pixel_aspect)
         size = fit(shown, min(_SEEN, max(shown)))
+        for frame, image in _ahead((x, converter.image(x, size)) for x in _counted(video, doing)):
+            waiting.append(frame)
+            yield image.to(self.device)
 
-        def images() -> Iterator[Tensor]:
-            for frame in _counted(video, doing):
-                waiting.append((frame, image := converter.image(frame, size).to(self.device)))
-                yield image
 
-        for maps in self.saliency.shots(images()):
-            yield (_Seen(*waiting.popleft(), saliency) for saliency in maps)
+def _ahead(items: Iterator[Item]) -> Iterator[Item]:
+    """The same items, which a thread of their own makes while the caller is busy."""
+    pool = ThreadPoolExecutor(1)
+    try:
+        pending = deque(pool.submit(next, items, None) for _ in range(_AHEAD))
+        while (item := pending.popleft().result()) is not None:
+            pending.append(pool.submit(next, items, None))
+            yield item
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _palette(kind: str) -> np.ndarray:
+    """(3, 256): the colour of each of a map's levels."""
+    ramp = torch.arange(256, dtype=torch.uint8).expand(3, 1, -1)
+    colors = ramp if kind == "map" else torchsal.draw.overlay(ramp, ramp[:1], opacity=1)
+    return colors[:, 0].contiguous().numpy()
 
 
 def _counted(video: Video, doing: str) -> Iterable[VideoFrame]:

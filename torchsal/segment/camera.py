@@ -1,7 +1,7 @@
 """Moving a crop through a shot, as a camera operator would. See docs/video.md."""
 
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice, tee
 
 import numpy as np
 import torch
@@ -12,77 +12,97 @@ from torchsal.ops.maps import to_floats
 from torchsal.segment.composition import compose
 from torchsal.segment.crops import crop_boxes
 
-LOOKS = 8  # a second: how often a frame is composed
-SLACK, FAR = 0.1, 0.6  # in windows from that frame's own crop: as good; and all is lost
-TRAVEL = 0.15  # moving by one window is as bad as losing all for this many seconds
-EASE = 1.0  # seconds over which any change of speed is spread
+LOOKS = 12  # a second: how many frames get a map
+#: In windows from a frame's own crop: a place that is as good, and one where all is lost.
+SLACK, FAR = 0.2, 0.6
+#: Across, that counts only so much, beside the share of the subject that a place leaves out.
+COMPOSED = 0.3
+TRAVEL = 0.1  # moving by one window is as bad as losing all for this many seconds,
+HASTE = 0.05  # and this many more for each window a second of its speed
+EASE = 0.7  # seconds over which any change of speed is spread
 
 _PLACES = 128
 _TICKS = 8  # of the eased path, from one look to the next
+_EARLY = 0.1  # of a look: times are rounded
 _BATCH = 8
 
-#: A frame's time in seconds, its `(3, h, w)` pixels at any scale, and its `(1, h, w)` map.
-View = tuple[float, Tensor, Tensor]
+#: From `(3, h, w)` frames at any scale to their `(1, h, w)` maps, as `VideoSaliency.stream`.
+Stream = Callable[[Iterable[Tensor]], Iterable[Tensor]]
 
 
 class Camera:
     """A window that spans one side of frames of `size`, and slides along the other."""
 
-    def __init__(self, size: tuple[int, int], window: tuple[int, int]) -> None:
-        self._size, self._window = size, window
+    def __init__(self, size: tuple[int, int], window: tuple[int, int], stream: Stream) -> None:
+        self._size, self._window, self._stream = size, window, stream
         self._dim = int(size[1] - window[1] > size[0] - window[0])
-        self._room = (size[self._dim] - window[self._dim]) / window[self._dim]
+        self._length = window[self._dim]
+        #: Where it may start. These and all other lengths are in windows.
+        self._places = np.linspace(0, size[self._dim] / self._length - 1, _PLACES)
         self._gaze = GazeSaliency(False, check_range=False)
 
-    def follow(self, shot: Iterable[View]) -> np.ndarray:
-        """`(T, 2)`: the window's top and left in each frame. No frame is held on to."""
+    def follow(self, shot: Iterable[tuple[float, Tensor]]) -> np.ndarray:
+        """`(T, 2)`: the window's top and left, from each frame's time in seconds and its pixels."""
         clock: list[float] = []
-        looks = _looks(shot, clock)
-        batches = iter(lambda: list(islice(looks, _BATCH)), [])
-        wanted = np.concatenate([self._composed(batch) for batch in batches])
-        length = self._window[self._dim]
-        starts = _eased(_cheapest_route(wanted / length, self._room), np.array(clock))
-        return (
-            np.outer(starts.clip(0, self._room) * length, np.eye(2)[self._dim]).round().astype(int)
-        )
+        looks, again = tee(_looks(shot, clock))
+        views = zip(again, self._stream(looks), strict=True)
+        batches = iter(lambda: list(islice(views, _BATCH)), [])
+        route = _cheapest_route(chain.from_iterable(map(self._losses, batches)), self._places)
+        starts = _eased(route, np.array(clock)).clip(0, self._places[-1]) * self._length
+        return np.outer(starts, np.eye(2)[self._dim]).round().astype(int)
 
     @torch.no_grad()
-    def _composed(self, views: list[View]) -> np.ndarray:
-        """Where each frame's own crop starts."""
-        _, images, maps = zip(*views, strict=True)
-        colors = to_floats(torch.stack(images))
+    def _losses(self, views: list[tuple[Tensor, Tensor]]) -> np.ndarray:
+        """`(B, _PLACES)`: what each place loses of each frame.
+
+        No loss grows beyond `FAR`, so of two subjects the route picks one, not the gap between.
+        """
+        images, maps = map(torch.stack, zip(*views, strict=True))
+        colors = to_floats(images)
         gaze = self._gaze.to(colors.device)(colors)
-        planes = compose(torch.stack(maps), gaze, colors, colors.shape[3] / colors.shape[2])
-        return crop_boxes(planes, self._size, self._window)[:, 1 - self._dim].cpu().numpy()
+        planes = compose(maps, gaze, colors, colors.shape[3] / colors.shape[2])
+        own = crop_boxes(planes, self._size, self._window)[:, 1 - self._dim, None].cpu().numpy()
+        off = np.abs(self._places - own / self._length)
+        missed = ((off - SLACK) / (FAR - SLACK)).clip(0, 1)
+        if self._dim:  # Down, the most of a person would be the body without the head.
+            held = np.stack([self._held(x) for x in maps.sum((1, 2)).cpu().numpy()])
+            missed = COMPOSED * missed + held.max(1, keepdims=True) - held
+        return missed + 0.01 * off
+
+    def _held(self, profile: np.ndarray) -> np.ndarray:
+        """The share of a map that the window holds at each place, from its columns' sums."""
+        totals = np.append(0, profile.cumsum()) / (profile.sum() + 1)
+        edges = np.linspace(0, self._places[-1] + 1, len(totals))
+        return np.interp(self._places + 1, edges, totals) - np.interp(self._places, edges, totals)
 
 
-def _looks(shot: Iterable[View], clock: list[float]) -> Iterator[View]:
-    """The first frame at or after each look. `clock` gets every frame's time, counted in looks.
+def _looks(shot: Iterable[tuple[float, Tensor]], clock: list[float]) -> Iterator[Tensor]:
+    """The frame at each look. `clock` gets every frame's time, counted in looks.
 
     A frame that is held long, as in a screen recording, counts as one look: nothing can pan then.
     """
     last, count = 0.0, 0
-    for view in shot:
-        clock.append(clock[-1] + min((view[0] - last) * LOOKS, 1) if clock else 0)
-        last = view[0]
-        if clock[-1] >= count:
+    for time, image in shot:
+        clock.append(clock[-1] + min((time - last) * LOOKS, 1) if clock else 0)
+        last = time
+        if clock[-1] >= count - _EARLY:
             count += 1
-            yield view
+            yield image
 
 
-def _cheapest_route(wanted: np.ndarray, room: float) -> np.ndarray:
-    """A start for each look, by Viterbi's algorithm. All lengths are in windows.
+def _cheapest_route(losses: Iterable[np.ndarray], places: np.ndarray) -> np.ndarray:
+    """A place for each look, by Viterbi's algorithm.
 
-    Travel costs by its distance, so the route rests until a move pays. A miss costs no more beyond
-    `FAR`, so of two subjects it picks one, and not the gap between them.
+    Travel costs by its distance, so the route rests until a move pays; and by its haste, so the
+    route does not dart to what shows for a moment.
     """
-    places = np.linspace(0, room, _PLACES)
-    travel = TRAVEL * LOOKS * np.abs(places - places[:, None])
-    totals, origins = np.zeros(_PLACES), np.empty((len(wanted), _PLACES), np.uint8)
-    for origin, start in zip(origins, wanted, strict=True):
-        ways, off = totals + travel, np.abs(places - start)
-        origin[:] = ways.argmin(1)
-        totals = ways.min(1) + ((off - SLACK) / (FAR - SLACK)).clip(0, 1) + 0.01 * off
+    speeds = LOOKS * np.abs(places - places[:, None])
+    travel = (TRAVEL + HASTE * speeds) * speeds
+    totals, origins = np.zeros(len(places)), []
+    for loss in losses:
+        ways = totals + travel
+        origins.append(ways.argmin(1).astype(np.uint8))
+        totals = ways.min(1) + loss
     route = [totals.argmin()]
     for origin in origins[:0:-1]:
         route.append(origin[route[-1]])

@@ -39,16 +39,16 @@ class Converter:
         levels = np.stack([red, green, blue])
         return _tone_mapped(levels, frame.color_trc) if self._is_hdr else torch.from_numpy(levels)
 
-    def frame(self, image: Tensor) -> VideoFrame:
+    def frame(self, image: np.ndarray) -> VideoFrame:
         """The way back, to the first frame's size in 8 bits."""
-        red, green, blue = image.numpy()
+        red, green, blue = image
         rgb = _frame([green, blue, red], "gbrp", self._tags)
         return self._to_yuv(rgb, *self._size[::-1], "yuv420p", threads=1)
 
     def ordinary(self, frame: VideoFrame) -> VideoFrame:
         """In 8 bits, and not HDR."""
         if self._is_hdr:
-            return self.frame(self.image(frame, self._size))
+            return self.frame(self.image(frame, self._size).numpy())
         return self._to_yuv(frame, format="yuv420p", threads=1)
 
 
@@ -58,13 +58,6 @@ def blended(under: VideoFrame, over: VideoFrame, opacity: float) -> VideoFrame:
     pairs = zip(planes(under), planes(over), strict=True)
     parts = [(low * (256 - weight) + high * weight + 128) >> 8 for low, high in pairs]
     return _frame(parts, "yuv420p", tags(over))
-
-
-def grey(saliency: Tensor) -> VideoFrame:
-    """A `(1, H, W)` map in [0, 1], from black to white."""
-    luma = (saliency[0] * 219).add_(16.5).byte().numpy()
-    neutral = np.broadcast_to(np.uint8(128), luma[::2, ::2].shape)
-    return _frame([luma, neutral, neutral], "yuv420p", BT709)
 
 
 def cropped(frame: VideoFrame, top: int, left: int, size: tuple[int, int]) -> VideoFrame:
