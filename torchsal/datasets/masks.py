@@ -14,7 +14,8 @@ from torch import Tensor
 
 from torchsal.datasets.maps import to_grey
 from torchsal.io import decode, deep
-from torchsal.metrics.labels import MaskRule, Reading, Survey, inner, mask_levels
+from torchsal.metrics.labels import MaskRule, Reading, Survey, mask_levels
+from torchsal.ops.masks import inner
 
 Color = tuple[int, ...]
 

@@ -8,6 +8,9 @@ BETA_SQUARED = 0.3
 #: A float this near a level, in levels, came from an 8-bit file.
 ON_A_LEVEL = 1e-3
 
+MIDDLE = 128  # a graded mask's object lies above this level
+VOIDS = (220, 255)  # PASCAL VOC's outline: as a grey of its colour, and as an id
+
 # The weighted F-measure blurs errors over a window of this radius ...
 RADIUS, SIGMA = 3, 5
 DEPENDENCY = Filter.gaussian(2 * RADIUS + 1, SIGMA)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from torchsal.metrics.densities import Scaled, cc, kl, sim
-from torchsal.metrics.inputs import check_pair, flattened, in_chunks, once
+from torchsal.metrics.inputs import check_pair, check_truth, flattened, in_chunks, once
 from torchsal.metrics.scores import Scores, Statistics
 from torchsal.ops import fixations as ops
 
@@ -169,7 +169,7 @@ class FixationScores(Scores):
     def update(self, maps: Tensor, fixations: Tensor, density: Tensor) -> None:
         """Score `maps` against fixation counts and the human density, all `(..., 1, H, W)`."""
         check_pair(maps, fixations, "fixations")
-        check_pair(maps, density, "density")
+        check_truth(maps, density, "density")
         for some_maps, some_fixations, some_density in in_chunks(maps, fixations, density):
             truth = FixationTruth(some_fixations, self.pool, some_density)
             self.add(FixationComparison(some_maps, truth).statistics())

@@ -42,8 +42,13 @@ def check_maps(maps: Tensor) -> None:
 
 
 def check_pair(maps: Tensor, truth: Tensor, truth_name: str) -> None:
-    """`check_maps`, and that `truth` is finite and has the same shape and device."""
+    """`check_maps` and `check_truth`."""
     check_maps(maps)
+    check_truth(maps, truth, truth_name)
+
+
+def check_truth(maps: Tensor, truth: Tensor, truth_name: str) -> None:
+    """Raise unless `truth` is finite, and has the shape and the device of checked maps."""
     if not isinstance(truth, Tensor):
         raise TypeError(f"{truth_name} must be a tensor, got {type(truth).__name__}")
     if truth.shape != maps.shape:

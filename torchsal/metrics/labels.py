@@ -12,12 +12,11 @@ import torch
 from torch import Tensor
 
 from torchsal.detectors import settings
-from torchsal.ops.levels import count_levels
+from torchsal.kernels.scoring import MIDDLE, VOIDS
+from torchsal.ops.masks import graded_levels, inner, tally_masks
 
 Reading = Literal["auto", "graded", "labels"]
 
-_MIDDLE = 128
-_VOIDS = (220, 255)  # PASCAL VOC's outline: as a grey of its colour, and as an id
 _WHITE = 250
 _NOISE = 3  # a ground that went through JPEG is up to this bright
 _SMALL_ID = 32
@@ -29,18 +28,17 @@ _SOLID = 0.25  # the least share of a region's pixels that are not on its edge
 class MaskRule:
     """Levels above `above` are object, except `void`."""
 
-    above: int = _MIDDLE
+    above: int = MIDDLE
     void: int | None = None
 
     def __call__(self, levels: Tensor) -> Tensor:
         """`(..., H, W)` `mask_levels` as bool."""
-        found = levels > self.above
+        found = levels.clamp(min=self.above).sub_(self.above).bool()  # A CPU's `>` is far slower.
         if self.void:
             labels = found & (levels != self.void)
             return torch.where(labels.any((-2, -1), keepdim=True), labels, found)
         # Any set may hold a mask of zeros and ones. Specks of 1 are noise.
-        ones = levels.amax((-2, -1), keepdim=True) == 1
-        if self.above and ones.any():
+        if self.above and (ones := levels.amax((-2, -1), keepdim=True) == 1).any():
             solid, area = ((x * levels).sum((-2, -1), keepdim=True) for x in (inner(levels), 1))
             found |= ones & (solid >= _SOLID * area) & (levels == 1)
         return found
@@ -70,14 +68,13 @@ class Survey:
         """Take note of `(..., H, W)` `mask_levels`. Returns whether any is neither 0 nor 255."""
         masks = levels if levels.ndim == 3 else levels.reshape(-1, *levels.shape[-2:])
         has_grey = False
-        for index, pixels in enumerate(_counts(masks)):
-            solid = pixels
+        for pixels, solid, sides in tally_masks(masks).cpu().numpy():
             if np.count_nonzero(pixels[1:255]):
-                mask, has_grey = masks[index : index + 1], True
-                solid = _counts(mask * inner(mask))[0]
-                self._mixed |= bool(pixels[1 : _MIDDLE + 1].any() & pixels[_MIDDLE + 1 :].any())
+                has_grey = True
+                dark, light = map(np.count_nonzero, (pixels[1 : MIDDLE + 1], pixels[MIDDLE + 1 :]))
+                self._mixed |= bool(dark and light)
                 if pixels[0]:
-                    self._contacts += _contacts(mask)
+                    self._contacts += sides[:3]
             self._pixels += pixels
             self._inner += solid
         return has_grey
@@ -100,11 +97,11 @@ class Survey:
             return MaskRule()
         if void := self._void():
             return MaskRule(0, void)
-        if levels[0] > _MIDDLE or (self._mixed and _are_votes(levels)):
+        if levels[0] > MIDDLE or (self._mixed and _are_votes(levels)):
             return MaskRule()
         if levels[-1] >= _WHITE:
-            has_labels = ((solid <= _MIDDLE) & (solid > _NOISE * self._mixed)).any()
-            return MaskRule(0 if has_labels and not self._is_soft() else _MIDDLE)
+            has_labels = ((solid <= MIDDLE) & (solid > _NOISE * self._mixed)).any()
+            return MaskRule(0 if has_labels and not self._is_soft() else MIDDLE)
         return MaskRule(self.least_level())
 
     def least_level(self) -> int:
@@ -128,9 +125,10 @@ class Survey:
         """The highest level, if it outlines the others, or is a lesser patch beside small ids."""
         levels, _ = self._levels()
         *others, top = levels.tolist()
+        if top not in VOIDS or self._is_soft():
+            return None
         labelled = self._pixels[others].sum()
-        is_solid = self._inner[others].sum() > 2 * _SOLID * labelled and not self._is_soft()
-        if top not in _VOIDS or not is_solid:
+        if self._inner[others].sum() <= 2 * _SOLID * labelled:
             return None
         bare, lined, outside = self._contacts
         is_outline = 2 * bare < min(lined, outside)
@@ -144,38 +142,13 @@ def mask_levels(masks: Tensor) -> Tensor:
     if masks.dtype in (torch.uint8, torch.bool):
         return masks if masks.dtype == torch.uint8 else masks.byte() * 255
     is_float, values = masks.is_floating_point(), masks.detach().float()
-    peak = values.max().item()
+    peak = values.amax().item()
     # Resampling overshoots, so each range has room above it.
     if is_float and peak < 1.5:
-        levels = (255 * values).round()
-        levels = torch.where(values > 0.5, levels.clamp(min=_MIDDLE + 1), levels)
-    elif peak > (384 if is_float else 255):
-        levels = torch.where(values >= 1, (values / 257).round().clamp(min=1), 0)
-    else:
-        levels = values.round()
-    return levels.clamp_(0, 255).byte()
-
-
-def inner(levels: Tensor) -> Tensor:
-    """Where a pixel equals all its four neighbours that the image has."""
-    equal = torch.ones_like(levels, dtype=torch.bool)
-    for mask, view in (levels, equal), (levels.mT, equal.mT):
-        same = mask[..., 1:] == mask[..., :-1]
-        view[..., 1:] &= same
-        view[..., :-1] &= same
-    return equal
-
-
-def _counts(masks: Tensor) -> np.ndarray:
-    """`(B, 256)`: how many pixels of `(B, H, W)` masks have each level."""
-    return count_levels(masks, None, 1).cpu().numpy()[:, 0]
-
-
-def _contacts(mask: Tensor) -> np.ndarray:
-    # Ground, label and white count 0, 1 and 3, so that each pair has a sum of its own.
-    kinds = (mask > 0).byte() + 2 * ((mask == _VOIDS[0]) | (mask == _VOIDS[1])).byte()
-    sums = _counts(kinds[:, 1:] + kinds[:, :-1]) + _counts(kinds[..., 1:] + kinds[..., :-1])
-    return sums[0, [1, 4, 3]]
+        return graded_levels(values)
+    if peak > (384 if is_float else 255):
+        values = torch.where(values >= 1, (values / 257).round().clamp(min=1), 0)
+    return values.round().clamp_(0, 255).byte()
 
 
 def _are_votes(levels: np.ndarray) -> bool:

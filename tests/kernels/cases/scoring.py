@@ -4,6 +4,7 @@ import torch
 
 from tests.pictures import photograph, random
 from torchsal.ops import distributions, fixations, levels, object_scores, weighted_f
+from torchsal.ops.masks import graded_levels, tally_masks
 
 
 def maps(height, width):
@@ -25,6 +26,14 @@ def masks(height, width):
     planes[1] = False
     planes[1, : height // 3 + 1, -(width // 9) :] = True
     return planes
+
+
+def labels(height, width):
+    """Black and white; and patches of ids, voids and ground."""
+    values = torch.tensor([0, 0, 1, 7, 220, 255], dtype=torch.uint8)
+    patches = values[(6 * random(height // 3 + 1, width // 4 + 1)).long()]
+    patches = patches.repeat_interleave(3, 0).repeat_interleave(4, 1)[:height, :width]
+    return torch.stack([255 * masks(height, width)[0].byte(), patches])
 
 
 def parts(height, width):
@@ -92,6 +101,9 @@ CPU_CASES = {
     "count-levels": (levels.count_levels, lambda: (grey(300, 441), parts(300, 441), 8), 0),
     "count-levels-alone": (levels.count_levels, lambda: (grey(21, 30), None, 1), 0),
     "region-totals": (levels.region_totals, lambda: (grey(21, 31), parts(21, 31).long(), 9), 0),
+    "graded-levels": (graded_levels, lambda: (torch.linspace(-0.2, 1.3, 1002),), 0),
+    "tally-masks": (tally_masks, lambda: (labels(300, 441),), 0),
+    "tally-masks-thin": (tally_masks, lambda: (labels(9, 1),), 0),
     "mask-parts": (object_scores.mask_parts, lambda: (masks(21, 70),), 0),
     "surroundings-wide": (weighted_f.surroundings, lambda: (masks(200, 161),), 2e-7),
     "weighted-f-tall": (weighted_f.weighted_f, lambda: errors(200, 41), 1e-6),

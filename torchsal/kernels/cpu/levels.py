@@ -6,12 +6,12 @@ kept in several copies, which the pixels take in turn.
 
 import numpy as np
 import torch
-from numpy import float32, ndarray, uint8, uint64
+from numpy import float32, int32, ndarray, uint8, uint64
 from torch import Tensor
 
 from torchsal.kernels.cpu.maps import extremes
 from torchsal.kernels.cpu.runtime import array, exact, inline, jit, parallel
-from torchsal.kernels.scoring import LEVELS, ON_A_LEVEL
+from torchsal.kernels.scoring import LEVELS, MIDDLE, ON_A_LEVEL, VOIDS
 
 _BLOCK = 2**17  # pixels a job, so that threads can share one large plane
 _RUN = 64  # pixels that are counted at once if they are all alike
@@ -42,7 +42,7 @@ def _to_lines(maps: ndarray, ranges: ndarray) -> None:
 @exact
 def _round(values: ndarray, offset: float32, divisor: float32, out: ndarray) -> None:
     for at in range(len(values)):
-        out[at] = np.int32(np.rint((values[at] - offset) / divisor * float32(255)))
+        out[at] = int32(np.rint((values[at] - offset) / divisor * float32(255)))
 
 
 @jit
@@ -104,6 +104,68 @@ def _add_up(start: int, stop: int, levels: ndarray, regions: ndarray, out: ndarr
             copies[labels[at], 0] += values[at]
         for at in range(len(copies)):
             out[image, at] = copies[at, 0] + copies[at, 1] + copies[at, 2] + copies[at, 3]
+
+
+@jit
+def _grade(values: ndarray, out: ndarray) -> None:
+    for at in range(len(values)):
+        level = int32(np.rint(float32(255) * min(max(values[at], float32(0)), float32(1))))
+        out[at] = max(level, int32(MIDDLE + 1 if values[at] > float32(0.5) else 0))
+
+
+@inline
+def _kind(level: uint8) -> uint8:
+    return uint8(3 if (level == VOIDS[0]) | (level == VOIDS[1]) else level > 0)
+
+
+@jit
+def _touch(mask: ndarray, step: int, inner: ndarray, sides: ndarray) -> None:
+    """Compare each pixel with the one `step` after it."""
+    after, theirs = mask[step:], inner[step:]
+    bare = lined = outside = int32(0)
+    for at in range(len(after)):
+        pair = uint8(_kind(mask[at]) + _kind(after[at]))
+        bare, lined = int32(bare + (pair == 1)), int32(lined + (pair == 4))
+        outside = int32(outside + (pair == 3))
+        inner[at] &= mask[at] == after[at]
+    for at in range(len(after)):
+        theirs[at] &= mask[at] == after[at]
+    sides[0], sides[1], sides[2] = sides[0] + bare, sides[1] + lined, sides[2] + outside
+
+
+@jit
+def _tally(masks: ndarray, width: int, out: ndarray) -> None:
+    for image in range(len(masks)):
+        mask, tallies, black, white = masks[image], out[image], int32(0), int32(0)
+        for at in range(len(mask)):
+            black, white = int32(black + (mask[at] == 0)), int32(white + (mask[at] == 255))
+        if black + white == len(mask):
+            for row in range(2):
+                tallies[row, 0], tallies[row, -1] = black, white
+            continue
+        inner = np.ones(len(mask), uint8)
+        _touch(mask, width, inner, tallies[2])
+        for first in range(0, len(mask), width):
+            _touch(mask[first : first + width], 1, inner[first : first + width], tallies[2])
+        counts = np.empty((1, -(-len(mask) // _BLOCK), 2 * LEVELS), np.int64)
+        _count(np.int64(0), counts.shape[1], mask, inner, counts)
+        for block in counts[0]:
+            for level in range(LEVELS):
+                tallies[0, level] += block[level] + block[LEVELS + level]
+                tallies[1, level] += block[LEVELS + level]
+
+
+def graded_levels(masks: Tensor) -> Tensor:
+    out = np.empty(masks.shape, uint8)
+    _grade(array(masks).ravel(), out.ravel())
+    return torch.from_numpy(out)
+
+
+def tally_masks(masks: Tensor) -> Tensor:
+    images, _, width = masks.shape
+    out = np.zeros((images, 3, LEVELS), np.int64)
+    _tally(array(masks).reshape(images, -1), width, out)
+    return torch.from_numpy(out)
 
 
 def quantize(maps: Tensor) -> Tensor:
