@@ -1,8 +1,8 @@
 """Paired bootstrap tests between methods.
 
 A difference is divided by its bootstrap standard error, and read against Student's t. To count the
-resamples beyond zero instead would reject twice too often on ten images, and no p could fall below
-one over their number, which a correction for many pairs soon needs.
+resamples beyond zero instead would reject too often on few images, and no p could fall below one
+over their number, which a correction for many pairs soon needs.
 """
 
 import itertools

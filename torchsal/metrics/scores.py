@@ -110,19 +110,15 @@ def bootstrap(accumulators: Sequence[Scores], replicates: int) -> list[Statistic
 
     All must hold the same images, and all get the same resamples, so their replicates are paired.
     """
-    means = [
-        {
-            name: _Mean(values)
-            for name, values in x.statistics().items()
-            if name not in x._CURVES_ONLY
-        }
+    needed = [
+        {name: values for name, values in x.statistics().items() if name not in x._CURVES_ONLY}
         for x in accumulators
     ]
-    count = len(next(iter(means[0].values())).values)
+    count = len(next(iter(needed[0].values())))
     blocks = [
         [
-            scores._summarize({name: mean(weights) for name, mean in some.items()})
-            for scores, some in zip(accumulators, means, strict=True)
+            scores._summarize(_weighted_means(statistics, weights))
+            for scores, statistics in zip(accumulators, needed, strict=True)
         ]
         for weights in _resamples(count, replicates)
     ]
@@ -145,13 +141,14 @@ def _resamples(count: int, replicates: int) -> Iterator[Tensor]:
         yield weights.scatter_add_(1, draws, weights.new_ones(()).expand(draws.shape))
 
 
-class _Mean:
-    """Means of `(images, ...)` under each row of weights, passing over undefined images."""
-
-    def __init__(self, values: Tensor) -> None:
-        self.values = values.nan_to_num()
-        self.defined = values.isfinite().reshape(len(values), -1).all(1).double()
-
-    def __call__(self, weights: Tensor) -> Tensor:
-        totals, counts = weights @ self.values.double(), weights @ self.defined
-        return totals / (counts[:, None] if totals.ndim > 1 else counts)
+def _weighted_means(statistics: Statistics, weights: Tensor) -> Statistics:
+    """The means under each row of weights, passing over undefined images."""
+    tables = [values.reshape(len(values), -1) for values in statistics.values()]
+    defined = torch.stack([table.sum(1).isfinite() for table in tables], 1)
+    # One product for all, since reading the weights costs more than a column does.
+    products = weights @ torch.cat([*tables, defined], 1).double().nan_to_num_()
+    *totals, counts = products.split([*(table.shape[1] for table in tables), len(tables)], 1)
+    return {
+        name: (total / count[:, None]).view(-1, *values.shape[1:])
+        for (name, values), total, count in zip(statistics.items(), totals, counts.T, strict=True)
+    }
