@@ -75,6 +75,11 @@ def test_named_images_are_shown_with_their_masks_and_maps(result):
         plot_examples(result, ["7"])
 
 
+def test_many_methods_share_the_width_of_a_page():
+    result = torchsal.evaluate(dict.fromkeys("abcdefghij", channel(0)), objects(1), segment=False)
+    assert 6.4 < plot_examples(result).get_figwidth() < 6.6
+
+
 def test_telling_images_run_from_the_leaders_best_to_its_worst():
     result = torchsal.evaluate(METHODS, objects(12), segment=False).select(["blue", "red"])
     red, blue = (result.per_image(label)["weighted_f"] for label in ("red", "blue"))

@@ -65,9 +65,9 @@ def within(folder, files):
     return {f"{folder}/{name}" for name in files}
 
 
-OVERVIEW = {"report.html", "table.md", "table.tex", "record.json"} | figures("curves", "examples")
-FIXATIONS = OVERVIEW | {"scores.json", "per_image.csv", "tests.csv"}
-OF_MASKS = figures("f_measure", "roc")
+COMMON = {"report.html", "table.md", "table.tex", "record.json"} | figures("curves")
+OVERVIEW = COMMON | figures("examples")
+PART = COMMON | {"scores.json", "per_image.csv", "tests.csv"}
 
 
 def comparison(noise=0.0, **sets):
@@ -77,8 +77,8 @@ def comparison(noise=0.0, **sets):
 def test_several_sets_get_a_folder_each_and_an_overview(tmp_path, quick_figures):
     result = comparison(**{"../a #1": objects(8), "b": fixations(2)})
     save_report(result, tmp_path, images=["7"])
-    first = within("_._a #1", FIXATIONS | OF_MASKS)
-    assert names(tmp_path) == OVERVIEW | OF_MASKS | first | within("b", FIXATIONS)
+    parts = within("_._a #1", PART) | within("b", PART)
+    assert names(tmp_path) == OVERVIEW | figures("f_measure", "roc") | parts
     assert read_scores(tmp_path / "b")["red"] == pytest.approx(result["b", 0]["red"])
     links = re.findall('href="(.*html)"', (tmp_path / "report.html").read_text("utf-8"))
     assert links == ["_._a%20%231/report.html", "b/report.html"]
@@ -87,24 +87,28 @@ def test_several_sets_get_a_folder_each_and_an_overview(tmp_path, quick_figures)
     assert [float(row[key]) for key in ("low", "p_holm")] == pytest.approx(
         [test.interval[0], test.p_holm], rel=1e-3
     )
-    assert f"{test.difference:+.4f}" in (tmp_path / "_._a #1/report.html").read_text("utf-8")
+    page = (tmp_path / "_._a #1/report.html").read_text("utf-8")
+    assert f"{test.difference:+.4f}" in page
+    assert "<strong>red</strong> is significantly better than every other" in page
+    assert f'<td class="best">{result["../a #1", 0]["red"]["max_f"]:.4f}<small>' in page
 
 
-def test_an_earlier_report_goes_and_nothing_else_does(tmp_path, quick_figures):
+def test_an_earlier_report_goes_and_nothing_else_does(tmp_path, quick_figures, monkeypatch):
+    monkeypatch.setattr("torchsal.evaluation.significance.REPLICATES", 10)
     one, two = (comparison(**dict.fromkeys(sets, fixations(2))) for sets in ("a", "ab"))
     save_report(comparison(a=objects(2)), tmp_path)
     save_report(comparison([0, 0.1], a=fixations(2)), tmp_path)
-    levels = within("a/noise-0", FIXATIONS) | within("a/noise-0.1", FIXATIONS)
+    levels = within("a/noise-0", PART) | within("a/noise-0.1", PART)
     assert names(tmp_path) == OVERVIEW | figures("noise") | levels
     save_report(two, tmp_path)
     assert not (tmp_path / "a/noise-0").exists()
     (tmp_path / "a/table.tex").write_text("edited")
     save_report(comparison(b=fixations(3)), tmp_path / "b")  # a run of its own
     save_report(one, tmp_path)
-    assert names(tmp_path) == FIXATIONS | {"a/table.tex"} | within("b", FIXATIONS)
+    assert names(tmp_path) == OVERVIEW | PART | {"a/table.tex"} | within("b", OVERVIEW | PART)
 
 
-@pytest.mark.parametrize("name", ["table.tex", "noise.pdf", "b", "b/noise-0.1/roc.svg"])
+@pytest.mark.parametrize("name", ["table.tex", "noise.pdf", "b", "b/noise-0.1/curves.svg"])
 def test_a_foreign_file_is_found_before_the_work(tmp_path, name):
     (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
     (tmp_path / name).write_text("mine")

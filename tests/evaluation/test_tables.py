@@ -65,7 +65,7 @@ def test_names_stay_text_in_markdown(odd):
 
 def test_names_stay_text_in_latex(odd):
     table = latex_table(odd)
-    assert table.isascii()
+    assert table.isascii() and table.count(r"\label{tab:a-b-c-1}") == 1
     assert r"5\% \& \#1 \$x\textasciicircum{}2\$ \{y\}\_\textasciitilde{}\textbackslash{}z" in table
     assert r"\_\'{e} $\lambda$=2 \ss{}\_" in table and "{[}U+65B9]{[}U+6CD5]" in table
 

@@ -24,8 +24,10 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _TELLING, _MOST_NAMED = 6, 40
-_WIDTH, _GAP = 252, 6  # pixels; eight columns fill the width of a page
-_HEIGHTS = _WIDTH // 2, _WIDTH * 3 // 2
+# In pixels. From eight columns to sixteen, they share the width of a page.
+_PAGE, _NARROWEST, _WIDEST, _GAP = 1952, 116, 238, 6
+_LETTER = 2  # its usual width, for each point of its size
+_SMALL = 5.5  # points
 
 
 class Example(NamedTuple):
@@ -59,14 +61,21 @@ def plot_examples(
     labels = labels_of(parts, labels)
     parts = [part for part in parts if part.noise == parts[0].noise]
     check_images(images, {part.name: part.evaluation.experiment.names for part in parts})
-    chosen = [(part, row) for name in images for part in parts for row in named(part, name)]
+    chosen = [
+        (part, row)
+        for image in images
+        for part in parts
+        for row in _matches(image, part.name, part.evaluation.names)
+    ]
     share = max(2, _TELLING // len(parts))
     chosen = chosen or [(part, row) for part in parts for row in _telling(part, labels, share)]
-    rows = [_cells(part, row, labels) for part, row in chosen]
+    titles = ["Image", "Ground truth", *labels]
+    width = min(max(_PAGE // len(titles) - _GAP, _NARROWEST), _WIDEST)
+    rows = [_cells(part, row, labels, width) for part, row in chosen]
     names = [
         [part.name] * (len(parts) > 1) + [_stem(part.evaluation.names[row])] for part, row in chosen
     ]
-    return _grid(rows, ["Image", "Ground truth", *labels], names)
+    return _grid(rows, titles, names, width)
 
 
 def check_images(images: Sequence[str], names: Mapping[str, Sequence[str]]) -> None:
@@ -77,11 +86,6 @@ def check_images(images: Sequence[str], names: Mapping[str, Sequence[str]]) -> N
         if not any(_matches(image, within, some) for within, some in names.items()):
             example = next(iter(names.values()))[0]
             raise ValueError(f"no image to be scored is named {image!r}; one is {example!r}")
-
-
-def named(section: Section, image: str) -> list[int]:
-    """The rows of the scored images that go by this name."""
-    return _matches(image, section.name, section.evaluation.names)
 
 
 def extremes(section: Section, label: str, count: int) -> dict[str, list[tuple[int, float]]]:
@@ -112,6 +116,7 @@ def example(section: Section, row: int, labels: Iterable[str], side: int) -> Exa
 
 
 def _matches(image: str, within: str, names: Sequence[str]) -> list[int]:
+    """The rows of a set's images that go by this name."""
     wanted = {image, image.removeprefix(f"{within}/")}
     exact = [row for row, name in enumerate(names) if name in wanted]
     return exact or [row for row, name in enumerate(names) if _stem(name) in wanted]
@@ -136,15 +141,18 @@ def _telling(section: Section, labels: Sequence[str], count: int) -> list[int]:
     return [found[place] for place in kept.tolist()]
 
 
-def _cells(section: Section, row: int, labels: Sequence[str]) -> list[Image.Image | None]:
+def _cells(
+    section: Section, row: int, labels: Sequence[str], width: int
+) -> list[Image.Image | None]:
     present = [label for label in labels if label in section.evaluation]
-    image, truth, maps = example(section, row, present, _HEIGHTS[1])
+    lowest, highest = width // 2, width * 3 // 2
+    image, truth, maps = example(section, row, present, highest)
     cells = [truth, *map(maps.get, labels)]
     if section.has_fixations:
         cells = [None if cell is None else overlay(image, cell) for cell in cells]
-    height = min(max(round(_WIDTH * image.shape[1] / image.shape[2]), _HEIGHTS[0]), _HEIGHTS[1])
+    height = min(max(round(width * image.shape[1] / image.shape[2]), lowest), highest)
     return [
-        None if cell is None else ImageOps.pad(to_picture(cell), (_WIDTH, height), color="white")
+        None if cell is None else ImageOps.pad(to_picture(cell), (width, height), color="white")
         for cell in (image, *cells)
     ]
 
@@ -153,6 +161,7 @@ def _grid(
     rows: Sequence[Sequence[Image.Image | None]],
     titles: Sequence[str],
     names: Sequence[Sequence[str]],
+    width: int,
 ) -> Figure:
     """The cells are pasted into one picture, since axes for each would be slow."""
     from matplotlib.figure import Figure
@@ -161,7 +170,7 @@ def _grid(
 
     heights = [max(cell.height for cell in cells if cell) for cells in rows]
     tops = list(itertools.accumulate((height + _GAP for height in heights), initial=0))
-    step = _WIDTH + _GAP
+    step, points = width + _GAP, 8 if width == _WIDEST else 6.5
     sheet = Image.new("RGB", (len(titles) * step - _GAP, tops.pop() - _GAP), "white")
     for cells, top in zip(rows, tops, strict=True):
         for column, cell in enumerate(cells):
@@ -176,8 +185,9 @@ def _grid(
         figure = Figure(figsize=(sheet.width / DPI, sheet.height / DPI))
         figure.add_artist(Bitmap(sheet))
         for column, title in enumerate(titles):
-            write(column * step + _WIDTH / 2, -3 * _GAP, **lettering([title], 15), size=8)
+            shown = lettering([title], int(width / (points * _LETTER)))
+            write(column * step + width / 2, -3 * _GAP, **shown, size=points)
         for name, top, height in zip(names, tops, heights, strict=True):
-            shown = lettering(name, height // 11)
-            write(-3 * _GAP, top + height / 2, **shown, rotation=90, size=5.5, color="0.35")
+            shown = lettering(name, int(height / (_SMALL * _LETTER)))
+            write(-3 * _GAP, top + height / 2, **shown, rotation=90, size=_SMALL, color="0.35")
     return figure

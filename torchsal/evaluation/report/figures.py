@@ -24,9 +24,12 @@ DPI = 300
 _FONTS = ("STIXGeneral", "DejaVu Sans")
 _STYLE = {
     "font.family": [_FONTS[0], "serif"],
+    # For the viewer of an SVG, who may lack the first. All are as wide.
+    "font.serif": [_FONTS[0], "Times New Roman", "Times", "Liberation Serif", "Nimbus Roman"],
     "mathtext.fontset": "stix",
     "font.size": 9,
     "axes.titlesize": 9,
+    "axes.titley": 1,  # Its search for room is slow.
     "xtick.labelsize": 8,
     "ytick.labelsize": 8,
     "axes.linewidth": 0.6,

@@ -77,9 +77,10 @@ def save_report(
     for part in parts:
         place = subfolders[part.name, part.noise]
         alone = Comparison({(part.name, part.noise): part.evaluation})
-        present = [image for image in images if examples.named(part, image)]
+        # Figures take most of the time, and the overview has every set's others.
+        curves = {"curves": figures.encode(plot_curves(alone))}
         records[place] = record(part.evaluation)
-        for name, content in _of_one(alone, _figures(alone, present), records[place]).items():
+        for name, content in _of_one(alone, curves, records[place]).items():
             files[f"{place}/{name}"] = content
     page = pages.comparison_page(parts, subfolders, drawn)
     files |= _of_any(result, drawn, {"folders": records}, {"report.html": page})

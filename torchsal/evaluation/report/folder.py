@@ -18,12 +18,11 @@ def _figures(*stems: str) -> list[str]:
     return [f"{stem}.{format}" for stem in stems for format in FORMATS]
 
 
-_EVERYWHERE = [
-    *("report.html", "table.md", "table.tex", RECORD),
-    *_figures("curves", "f_measure", "roc", "examples"),
-]
-_OF_ONE = ["scores.json", "per_image.csv", "tests.csv", *_EVERYWHERE]
+_EVERYWHERE = ["report.html", "table.md", "table.tex", RECORD, *_figures("curves")]
+_OF_ONE = ["scores.json", "per_image.csv", "tests.csv"]
+_AT_THE_TOP = _figures("f_measure", "roc", "examples")
 _OF_NOISE = _figures("noise")
+_ALL = _EVERYWHERE + _OF_ONE + _AT_THE_TOP + _OF_NOISE
 
 
 def places(sets: Sequence[str], noise: Sequence[float]) -> dict[tuple[str, float], str]:
@@ -31,7 +30,7 @@ def places(sets: Sequence[str], noise: Sequence[float]) -> dict[tuple[str, float
     if len(sets) * len(noise) <= 1:
         return {}
     found: dict[tuple[str, float], str] = {}
-    taken = {name: f"the file {name}" for name in (*_OF_ONE, *_OF_NOISE)}
+    taken = {name: f"the file {name}" for name in _ALL}
     for name in sets:
         # Also on Windows, and neither hidden nor above the report.
         safe = re.sub(r'[\x00-\x1f<>:"/\\|?*\ud800-\udfff]|^[. ]|[. ]$|^$', "_", name[:60])
@@ -46,9 +45,10 @@ def places(sets: Sequence[str], noise: Sequence[float]) -> dict[tuple[str, float
 
 def require_free(folder: Path, subfolders: Collection[str], with_noise: bool) -> None:
     """Raise unless a report can be written. No subfolder is made, lest it stay empty."""
-    store.require_folder(folder, _EVERYWHERE + _OF_NOISE * with_noise if subfolders else _OF_ONE)
+    further = _OF_NOISE * with_noise if subfolders else _OF_ONE
+    store.require_folder(folder, _EVERYWHERE + _AT_THE_TOP + further)
     for place in subfolders:
-        for parent, names in (place.partition("/")[0], []), (place, _OF_ONE):
+        for parent, names in (place.partition("/")[0], []), (place, _EVERYWHERE + _OF_ONE):
             if os.path.lexists(folder / parent):
                 store.require_folder(folder / parent, names)
 
@@ -63,7 +63,7 @@ def replace(folder: Path, subfolders: Collection[str], files: Mapping[str, bytes
     # By what they are and not by name: a link, or a disk that ignores case, gives two names.
     written = {_identity(folder / name) for name in files}
     for place in dict.fromkeys(["", *subfolders, *earlier]):
-        for path in (folder / place / name for name in (*_OF_ONE, *_OF_NOISE)):
+        for path in (folder / place / name for name in _ALL):
             if path.is_file() and _identity(path) not in written:
                 store.remove(path, LEDGERED)
     for place in earlier:

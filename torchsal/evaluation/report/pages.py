@@ -15,6 +15,7 @@ from torchsal.detectors.pictures import to_picture
 from torchsal.evaluation.kinds import KINDS
 from torchsal.evaluation.report import examples, tables
 from torchsal.evaluation.report.sections import Section, labels_of, metrics_of
+from torchsal.evaluation.significance import LEVEL
 
 #: By a figure's name, its files by format.
 Figures = Mapping[str, Mapping[str, bytes]]
@@ -33,6 +34,7 @@ def evaluation_page(section: Section, figures: Figures) -> str:
         section=section,
         evaluation=evaluation,
         columns={name: tables.column(evaluation, name, digits=4) for name in metrics_of([section])},
+        level=LEVEL,
         kinds=KINDS,
         counts=Counter(kind for found in evaluation.kinds for kind in found),
         by_kind={label: evaluation.by_kind(label) for label in evaluation},
@@ -54,6 +56,7 @@ def comparison_page(
         labels=labels_of(parts),
         bands=tables.bands(parts),
         row=tables.row,
+        legend=tables.LEGEND.format(star="*", dagger="†"),
     )
 
 
@@ -61,12 +64,11 @@ def _render(template: str, figures: Figures, **values: Any) -> str:
     sources = {
         name: _jpeg(Image.open(io.BytesIO(files["png"])))
         if name == "examples"
-        else _data_url(files["svg"], "svg+xml")
+        else _data_url(files["png"], "png")
         for name, files in figures.items()
     }
-    legend = tables.LEGEND.format(star="*", dagger="†")
     page = _environment().get_template(template)
-    return page.render(figures=sources, legend=legend, arrow=tables.arrow, **values)
+    return page.render(figures=sources, arrow=tables.arrow, **values)
 
 
 @functools.cache

@@ -41,9 +41,10 @@ _DASHES = ((), (5, 1.5), (5, 1.2, 1, 1.2), (2.5, 1), (5, 1, 1, 1, 1, 1), (1, 1))
 _MARKERS = "osD^vP"
 _BASELINE = {"color": "0.55", "dashes": (1, 1.5), "marker": "x"}
 
-# In inches. Three panels fill the width of a page, and one a column.
-_PANEL, _LONE_PANEL, _GAP, _PER_ROW = 1.75, 2.75, 0.62, 3
+# In inches. Three panels fill the width of a page, and one with its legend a column.
+_PANEL, _GAPS, _PER_ROW = 1.68, (0.62, 0.75), 3
 _CHARACTER, _HANDLE = 0.065, 0.55
+_LEGEND_ROWS = 11  # as high as a panel
 
 
 def plot_curves(
@@ -72,15 +73,20 @@ def plot_curves(
     styles = _styles(result, labels)
     for style in styles.values():
         del style["marker"]
+    sets = len({part.name for part in parts})
+    per_row = 2 if (sets if sets > 1 else len(parts)) in (2, 4) else _PER_ROW
     with styled():
-        figure, panels = _panels(len(parts), 2 if len(parts) == 4 else _PER_ROW)
+        figure, panels = _panels(len(parts), per_row)
         for axes, part in zip(panels, parts, strict=True):
             kind = curve or curves_of(part)[0]
             for label in (label for label in styles if label in part.evaluation):
                 points = _points(part.evaluation.accumulators[label][0], kind)
                 axes.plot(*points, **styles[label], clip_on=False)
             axes.set(**_AXES[kind], ylim=(0, 1))
-            if isinstance(result, Comparison):
+            # Matplotlib would measure every tick for this, in each format.
+            axes.xaxis.set_label_coords(0.5, -0.15)
+            axes.yaxis.set_label_coords(-0.17, 0.5)
+            if len(parts) > 1:
                 axes.title.set(**lettering([part.title], 28))
         _legend(figure, styles)
     return figure
@@ -131,7 +137,7 @@ def plot_noise(
                 low, high = zip(*bounds, strict=True)
                 axes.fill_between(levels, low, high, **band)
             axes.set(xlabel=r"Noise $\sigma$", ylabel=f"{SYMBOLS[metric]} {arrow(metric)}")
-            axes.locator_params(nbins=5)
+            axes.locator_params(nbins=5, steps=[1, 2, 5, 10])
             axes.title.set(**lettering([name], 28))
         _legend(figure, styles)
     return figure
@@ -169,13 +175,10 @@ def _panels(count: int, per_row: int) -> tuple[Figure, list[Axes]]:
     from matplotlib.figure import Figure
 
     columns, rows = min(count, per_row), -(-count // per_row)
-    side = _PANEL if count > 1 else _LONE_PANEL
-    width, height = (number * (side + _GAP) - _GAP for number in (columns, rows))
-    figure = Figure(figsize=(width, height))
-    gap = _GAP / side
-    grid = figure.add_gridspec(
-        rows, columns, left=0, bottom=0, right=1, top=1, wspace=gap, hspace=gap
-    )
+    across, down = _GAPS
+    figure = Figure(figsize=(columns * (_PANEL + across) - across, rows * (_PANEL + down) - down))
+    gaps = {"wspace": across / _PANEL, "hspace": down / _PANEL}
+    grid = figure.add_gridspec(rows, columns, left=0, bottom=0, right=1, top=1, **gaps)
     panels = [figure.add_subplot(grid[place]) for place in range(count)]
     for axes in panels:
         axes.grid()
@@ -185,23 +188,29 @@ def _panels(count: int, per_row: int) -> tuple[Figure, list[Axes]]:
 
 
 def _legend(figure: Figure, styles: dict[str, dict[str, Any]]) -> None:
-    """Under the panels, in as many columns as they are wide."""
+    """Beside a lone panel; and under several, in as many columns as they are wide."""
     from matplotlib.lines import Line2D
 
-    names = [lettering([label], 40) for label in styles]
-    longest = max(len(line) for name in names for line in name["text"].split("\n"))
-    width, height = figure.get_size_inches()
-    most = max(1, int((width + _GAP) / (longest * _CHARACTER + _HANDLE)))
-    rows = -(-len(names) // most)
+    is_lone, (width, height) = len(figure.axes) == 1, figure.get_size_inches()
+    names = [lettering([label], 20 if is_lone else 40) for label in styles]
+    place: dict[str, Any]
+    if is_lone:
+        rows, place = _LEGEND_ROWS, {"loc": "upper left", "bbox_to_anchor": (1.02, 1)}
+    else:
+        longest = max(len(line) for name in names for line in name["text"].split("\n"))
+        most = max(1, int((width + _GAPS[0]) / (longest * _CHARACTER + _HANDLE)))
+        rows = -(-len(names) // most)
+        place = {"loc": "upper center", "bbox_to_anchor": (0.5 - 0.15 / width, -0.42 / height)}
     legend = figure.legend(
         [Line2D([], [], **style, markersize=3) for style in styles.values()],
         [""] * len(names),
-        loc="upper center",
-        bbox_to_anchor=(0.5 - 0.15 / width, -0.36 / height),
+        **place,
+        borderaxespad=0,
         ncols=-(-len(names) // rows),
         handlelength=2.6,
         handletextpad=0.5,
         columnspacing=1.2,
+        labelspacing=0.25,
     )
     for shown, name in zip(legend.get_texts(), names, strict=True):
         shown.set(**name)

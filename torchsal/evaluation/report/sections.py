@@ -15,7 +15,7 @@ SYMBOLS = {
     "adaptive_f": r"$F_\beta^{\mathrm{adp}}$",
     "weighted_f": r"$F_\beta^{w}$",
     "s_measure": r"$S_\alpha$",
-    "e_measure": r"$E_\xi$",
+    "e_measure": r"$E_\xi^{\mathrm{mean}}$",
     "mae": "MAE",
     "iou": "IoU",
     "segment_precision": r"$P^{\mathrm{seg}}$",

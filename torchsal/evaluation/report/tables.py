@@ -1,6 +1,7 @@
 """Scores as the tables of a paper, in Markdown and in LaTeX."""
 
 import math
+import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -81,6 +82,8 @@ def markdown_table(result: Result, *, metrics: Sequence[str] | None = None) -> s
 def latex_table(result: Result, *, metrics: Sequence[str] | None = None) -> str:
     """`markdown_table` as floats for `\\input`. They need booktabs, and graphicx to shrink.
 
+    The first has a label made of the sets' names, such as `tab:asd-ecssd`.
+
     Raises:
         ValueError: No set has one of the metrics.
 
@@ -96,11 +99,13 @@ def latex_table(result: Result, *, metrics: Sequence[str] | None = None) -> str:
             if pages[-1] and lines + sum(lines for _, lines in pages[-1]) > _LINES:
                 pages.append([])
             pages[-1].append((_tabular(band, labels), lines))
-    captions = [_caption(parts, text.latex, "$^*$", r"$^\dagger$")]
-    captions += ["Saliency scores, continued."] * (len(pages) - 1)
+    caption = _caption(parts, text.latex, "$^*$", r"$^\dagger$")
+    key = "-".join(re.findall("[a-z0-9]+", " ".join(dict(parts)).lower())) or "saliency"
+    captions = [f"\\caption{{{caption}}}\\label{{tab:{key}}}"]
+    captions += [r"\caption{Saliency scores, continued.}"] * (len(pages) - 1)
     floats = [
         "\\begin{table*}[tp]\n"
-        f"\\caption{{{caption}}}\n"
+        f"{caption}\n"
         "\\centering\\footnotesize\\setlength{\\tabcolsep}{4pt}\\medskip\n"
         "\\renewcommand{\\bfdefault}{b}% Bold digits are no wider.\n"
         "\\providecommand{\\resizebox}[3]{#3}% Without graphicx.\n"
