@@ -24,15 +24,14 @@ _LEAST_SIDE = 128  # that RAFT takes
 
 
 class Motion(NamedTuple):
-    """Planes for B frames."""
+    """Planes for B frames. Speeds are in shares of the mean side, a frame."""
 
     ahead: Tensor  # (B, 2, h, w): the flow to the next frame,
     back: Tensor  # and to the one before
-    velocity: Tensor  # (B, 2, h, w): less the camera's, in shares of the mean side
+    velocity: Tensor  # (B, 2, h, w): less the camera's,
+    swerve: Tensor  # and how that changes at this frame
     speed: Tensor  # (B, 1, h, w): the logarithm of the lesser of the two ways'
-    errors: (
-        Tensor  # (B, 2, 2h, 2w): in matching the neighbours by the camera alone, and by the flow
-    )
+    errors: Tensor  # (B, 2, 2h, 2w): in matching the neighbours by the camera, and by the flow
 
 
 class ForeignFlow:
@@ -63,8 +62,11 @@ def flow_size(height: int, width: int) -> list[int]:
     return [stride * cells for cells in cell_grid(height, width, stride, CELLS)]
 
 
-def measure_motion(frames: Tensor, foreign: ForeignFlow | None) -> Motion:
-    """Of all but the first and the last of (B + 2, 3, H, W) frames, which may repeat the others."""
+def measure_motion(frames: Tensor, foreign: ForeignFlow | None) -> tuple[Motion, Tensor]:
+    """Of all but the first and the last of (B + 2, 3, H, W) frames.
+
+    With it comes (B, 1, 1): whether a frame differs from both its neighbours.
+    """
 
     def pairs(clip: Tensor) -> tuple[Tensor, Tensor]:
         return torch.cat([clip[1:-1], clip[1:-1]]), torch.cat([clip[2:], clip[:-2]])
@@ -88,14 +90,15 @@ def measure_motion(frames: Tensor, foreign: ForeignFlow | None) -> Motion:
     camera = camera_motion(flows)
     stretch = (width / height) ** 0.5
     own = (flows - camera) * constant((stretch, 1 / stretch), flows).view(2, 1, 1)
-    speeds = own.square().sum(1, keepdim=True).sqrt()
+    speeds = squared_length(own).sqrt()
     errors = torch.cat([warp(seconds[1], x) for x in (camera, flows)], 1).sub_(firsts[1]).abs_()
     # Ground that the subject is about to cover still matches the frame before, and vice versa.
     speed, errors = (torch.minimum(*both_ways(x)) for x in (speeds, errors))
     ahead, back = flows.chunk(2)
-    return Motion(
-        ahead, back, torch.add(*both_ways(own, -1)) / 2, (speed + LEAST_SPEED).log(), errors
-    )
+    leaving, arriving = both_ways(own, -1)
+    velocity, swerve = (leaving + arriving) / 2, leaving - arriving
+    motion = Motion(ahead, back, velocity, swerve, (speed + LEAST_SPEED).log(), errors)
+    return motion, torch.logical_and(*is_new.chunk(2))[:, 0]
 
 
 def camera_motion(flows: Tensor) -> Tensor:
@@ -112,7 +115,11 @@ def camera_motion(flows: Tensor) -> Tensor:
         weighted = basis[:count] * weights
         root = whitener(product(weighted, basis[:count].mT))
         fit = product(product(product(seen, weighted.mT), root.mT), root)
-        errors = (seen - product(fit, basis[:count])).square().sum(1, keepdim=True)
+        errors = squared_length(seen - product(fit, basis[:count]))
         errors = (errors + LEAST_SPEED**2 / 4).log()
         weights = outer * (errors.mean(2, keepdim=True) - errors).sigmoid().square()
     return product(fit, terms.flatten(1)).view_as(flows)
+
+
+def squared_length(vectors: Tensor) -> Tensor:
+    return vectors.square().sum(1, keepdim=True)

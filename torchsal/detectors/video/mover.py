@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from torchsal.detectors.figure import STEEPNESS, Regions
+from torchsal.detectors.video.motion import Motion, squared_length
 from torchsal.ops.constants import constant
 from torchsal.ops.graph import diffusion_matrix, likeness, link, weighted_sums
 from torchsal.ops.hypotheses import centered, on_border, settle
@@ -33,10 +34,13 @@ MIDDLE = 0.33  # the sigma of the window in which a frame's peak speed is taken
 DOUBT = 0.02  # that the cue always leaves
 VELOCITY = 0.85, 2.7  # what a peak speed counts for in likeness, and in links
 LEAK, THRESHOLD = 0.03, 0.48
-#: A region surely moves if its flow matches so many times better than the camera's, at this speed;
-PROOF, SLOWEST = 1.4, 6e-4
-#: and a frame has from no motion to enough of it as such regions cover this share of its middle.
+#: A region surely moves if its flow matches so many times better than the camera's, in two
+#: neighbouring frames or in one;
+PROOF, LONE_PROOF = 1.45, 1.8
+SLOWEST, MOST_SWERVE = 6e-4, 0.9  # and if it has this speed, and keeps it to within this share
+#: A frame has from no motion to enough of it as such regions cover this share of its middle.
 ACTIVE = 0.001, 0.004
+INSIDE = 0.47  # a region that comes from further out, or goes there, proves nothing
 
 
 class Cue(NamedTuple):
@@ -48,9 +52,10 @@ class Cue(NamedTuple):
     activity: Tensor  # (B, 1, 1): from 0 if nothing moves but the camera, to 1
 
 
-def motion_cue(regions: Regions, velocity: Tensor, speed: Tensor, errors: Tensor) -> Cue:
-    """From the regions' means of those planes of `Motion`."""
-    middle = regions.areas * (regions.positions.square().sum(1, True) / (-2 * MIDDLE**2)).exp()
+def motion_cue(regions: Regions, motion: Motion, has_two_ways: Tensor) -> Cue:
+    """From the regions' means of the planes of `measure_motion`."""
+    ahead, back, velocity, swerve, speed, errors = motion
+    middle = regions.areas * (squared_length(regions.positions) / (-2 * MIDDLE**2)).exp()
     middle = middle / middle.sum(2, keepdim=True)
     proof = torch.sub(*(errors + LEAST_ERROR).log().split(1, 1))
     strength = speed + proof
@@ -58,12 +63,23 @@ def motion_cue(regions: Regions, velocity: Tensor, speed: Tensor, errors: Tensor
     peak = (middle * (2 * strength).exp()).sum(2, keepdim=True).log() / 2
     moves = torch.sigmoid(2.85 * (strength - usual.lerp(peak, 0.585) - 0.57))
 
+    ends = torch.cat([ahead, back], 1) + regions.positions.flip(1).repeat(1, 2, 1)
+    is_sure = (
+        (proof.exp() > torch.where(has_two_ways, PROOF, LONE_PROOF))
+        & (speed > math.log(SLOWEST))
+        & (squared_length(swerve) < MOST_SWERVE**2 * squared_length(velocity))
+        & (ends.abs().amax(1, keepdim=True) < INSIDE)
+    )
+    activity = ramp((middle * is_sure).sum(2, keepdim=True), *ACTIVE)
+
     velocity = velocity / peak.exp()
-    velocity = velocity * (1 + velocity.square().sum(1, keepdim=True) / 4).rsqrt()
-    is_sure = (proof > math.log(PROOF)) & (speed > math.log(SLOWEST))
-    share = (middle * is_sure).sum(2, keepdim=True)
-    activity = ((share - ACTIVE[0]) / (ACTIVE[1] - ACTIVE[0])).clamp(0, 1)
+    velocity = velocity * (1 + squared_length(velocity) / 4).rsqrt()
     return Cue(moves, velocity, (2.4 * (peak - usual)).exp(), activity)
+
+
+def ramp(values: Tensor, low: float, high: float) -> Tensor:
+    """From 0 at `low` to 1 at `high`."""
+    return ((values - low) / (high - low)).clamp(0, 1)
 
 
 def find_mover(regions: Regions, velocity: Tensor, moves: Tensor, still: Tensor) -> Tensor:
@@ -78,7 +94,7 @@ def find_mover(regions: Regions, velocity: Tensor, moves: Tensor, still: Tensor)
     prior = (
         ((moves + DOUBT) / (1 + DOUBT - moves)).log()
         + recipe.still * still
-        + recipe.remoteness * positions.square().sum(1, keepdim=True)
+        + recipe.remoteness * squared_length(positions)
         + recipe.commonness * centered(like.log(), areas)
         + recipe.border * outer / like
         + recipe.bias

@@ -19,8 +19,8 @@ from torchsal.detectors.object import (
     superpixels,
 )
 from torchsal.detectors.regions import describe, with_features
-from torchsal.detectors.video.motion import ForeignFlow, flow_size, measure_motion
-from torchsal.detectors.video.mover import Cue, find_mover, motion_cue
+from torchsal.detectors.video.motion import ForeignFlow, Motion, flow_size, measure_motion
+from torchsal.detectors.video.mover import Cue, find_mover, motion_cue, ramp
 from torchsal.detectors.video.tracks import accumulate, track
 from torchsal.ops.backend import use_backend
 from torchsal.ops.filters import gaussian_blur
@@ -36,7 +36,8 @@ CHUNK = 6
 MEMORY, FORESIGHT = 0.87, 0.65
 #: How far a map goes in each frame towards the moving figure, or towards the still detector's.
 MOVING_RATE, STILL_RATE = 0.7, 0.2
-PATIENCE = 0.999  # the share of a pausing figure's hold on the map that lasts a frame
+LASTING = 0.25, 0.5  # the share of two chunks' frames with motion, over which a figure takes hold
+PATIENCE = 0.994  # the share of a pausing figure's hold on the map that lasts a chunk
 #: In a map that is not of objects, the figure is blurred by this and multiplied by up to that.
 BLUR, EMPHASIS = 0.03, 8.0
 
@@ -101,7 +102,7 @@ def _settings(detector: Detector, frame: Tensor) -> Iterator[None]:
 def _observe(window: Sequence[Tensor], detector: Detector, flow: ForeignFlow | None) -> Chunk:
     clip = torch.stack(list(window))
     frames, (side, grid) = clip[1:-1], FEATURE_SCALE
-    motion = measure_motion(to_working(clip, flow_size(*clip.shape[-2:])), flow)
+    motion, has_two_ways = measure_motion(to_working(clip, flow_size(*clip.shape[-2:])), flow)
     working = detector._prepare(frames)
     if isinstance(detector, ObjectSaliency):
         still, features, boxes = detector._survey(working)
@@ -109,15 +110,16 @@ def _observe(window: Sequence[Tensor], detector: Detector, flow: ForeignFlow | N
         still, features = check_scores(detector.score(working), working, type(detector)), None
 
     source = working if min(working.shape[-2:]) >= side else to_working(frames, (side, side))
-    gain = exposure(source)
-    lab, canvas = lab_and_smooth(source, gain, side)
+    square = resize(source, (side, side))
+    lab, canvas = lab_and_smooth(square, exposure(square), side)
     centers, areas = superpixels(lab, canvas, grid)
     regions = describe(centers, areas)
     if features:
         regions = with_features(regions, *features, boxes)
     planes = torch.cat([resize(x, (side // 2,) * 2) for x in (lab, *motion, stretch(still))], 1)
-    flows, *moving, marked = pool(planes, centers)[0][:, 5:].flatten(2).split([4, 2, 1, 2, 1], 1)
-    cue = motion_cue(regions, *moving)
+    means = pool(planes, centers)[0][:, 5:].flatten(2)
+    pooled, marked = Motion(*means[:, :-1].split([x.shape[1] for x in motion], 1)), means[:, -1:]
+    cue, flows = motion_cue(regions, pooled, has_two_ways), means[:, :4]
     votes = cue.clarity * torch.cat([torch.ones_like(marked), cue.moves, marked], 1)
     return Chunk(frames, working, still, canvas, centers, regions, cue, votes, flows, motion.back)
 
@@ -145,12 +147,12 @@ def _conclude(chunks: list[Chunk], past: Past | None, detector: Detector) -> tup
         low = now.still.amin((2, 3), keepdim=True)
         moving = now.still + (now.still - low) * (EMPHASIS - 1) * boost
 
-    hold = activity.amax(0) if past is None else past.hold
+    hold = ramp(activity.mean(0), *LASTING)
+    hold = hold if past is None else torch.maximum(hold, PATIENCE * past.hold)
     scores = [now.still[:1].lerp(moving[:1], hold) if past is None else past.scores]
     for frame in range(count):
-        hold = torch.maximum(PATIENCE * hold, activity[frame:].amax(0))
         carried = warp(scores[-1], now.back[frame, None])
         carried.lerp_(now.still[frame], STILL_RATE * (1 - hold))
-        scores.append(carried.lerp_(moving[frame], MOVING_RATE * activity[frame]))
+        scores.append(carried.lerp_(moving[frame], MOVING_RATE * hold * activity[frame]))
     maps = detector._finish(torch.cat(scores[1:]), now.working, now.frames)
     return maps, Past(now.centers[-1:], so_far[-1], scores[-1], hold)
