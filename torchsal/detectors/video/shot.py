@@ -36,6 +36,7 @@ CHUNK = 6
 MEMORY, FORESIGHT = 0.87, 0.65
 #: How far a map goes in each frame towards the moving figure, or towards the still detector's.
 MOVING_RATE, STILL_RATE = 0.7, 0.2
+NEW_VIEW = 0.12  # the latter goes all the way if the camera moves by this share of the side
 LASTING = 0.25, 0.5  # the share of two chunks' frames with motion, over which a figure takes hold
 PATIENCE = 0.994  # the share of a pausing figure's hold on the map that lasts a chunk
 #: In a map that is not of objects, the figure is blurred by this and multiplied by up to that.
@@ -149,10 +150,12 @@ def _conclude(chunks: list[Chunk], past: Past | None, detector: Detector) -> tup
 
     hold = ramp(activity.mean(0), *LASTING)
     hold = hold if past is None else torch.maximum(hold, PATIENCE * past.hold)
+    travel = now.flows[:, 2:].mean(2, keepdim=True).norm(dim=1, keepdim=True)
+    still_rates = (1 - hold) * (STILL_RATE + travel / NEW_VIEW).clamp(max=1)
     scores = [now.still[:1].lerp(moving[:1], hold) if past is None else past.scores]
     for frame in range(count):
         carried = warp(scores[-1], now.back[frame, None])
-        carried.lerp_(now.still[frame], STILL_RATE * (1 - hold))
+        carried.lerp_(now.still[frame], still_rates[frame])
         scores.append(carried.lerp_(moving[frame], MOVING_RATE * hold * activity[frame]))
     maps = detector._finish(torch.cat(scores[1:]), now.working, now.frames)
     return maps, Past(now.centers[-1:], so_far[-1], scores[-1], hold)
