@@ -49,6 +49,10 @@ def test_it_cuts_nothing_off_a_subject_that_just_fits():
     assert 225 - WINDOW[1] <= left <= 35
 
 
+def test_it_does_not_creep_after_a_subject_that_is_wider_than_the_window():
+    assert np.ptp(lefts(300 + 8 * np.sin(np.arange(64) / 8), width=200)) == 0
+
+
 def test_of_two_subjects_it_holds_one():
     found = lefts(np.where(np.arange(48) // 4 % 2, 120, 520))
     assert np.ptp(found) == 0 and (holds(found, 120).all() or holds(found, 520).all())

@@ -61,47 +61,48 @@ class VideoJob:
         self.saliency.to(self.device)
         frames = self._cropped(video) if self.kind == "crop" else self._drawn(video)
         with store.scratch(out.parent) as file, contextlib.closing(frames):
-            write_video(file, suffix, video, frames)
+            write_video(file, suffix, video, frames, is_draft=self.kind != "crop")
             outputs.save(claim, file)
         return True
 
     def _drawn(self, video: Video) -> Generator[VideoFrame, None, None]:
         below, above = pixels.Converter(video.first), pixels.Converter(video.first)
-        colors = _palette(self.kind)
-        for frame, saliency in _ahead(self._maps(video)):
-            drawn = above.frame(colors.take(to_bytes(saliency[0]).cpu().numpy(), 1))
-            if self.kind == "overlay":
-                drawn = pixels.blended(below.ordinary(frame), drawn, Overlay.opacity)
-            yield _at_time_of(frame, drawn)
-
-    def _maps(self, video: Video) -> Iterator[tuple[VideoFrame, Tensor]]:
-        waiting: deque[VideoFrame] = deque()
-        for saliency in self.saliency.stream(self._images(video, "writing", waiting)):
-            yield waiting.popleft(), saliency
+        colors, waiting = _palette(self.kind), deque[VideoFrame]()
+        with _counted(video, "writing") as frames:
+            for saliency in _ahead(self.saliency.stream(self._images(video, frames, waiting))):
+                frame, levels = waiting.popleft(), to_bytes(saliency[0]).cpu().numpy()
+                drawn = above.frame(colors.take(levels, 1))
+                if self.kind == "overlay":
+                    drawn = pixels.blended(below.ordinary(frame), drawn, Overlay.opacity)
+                yield _at_time_of(frame, drawn)
 
     def _cropped(self, video: Video) -> Generator[VideoFrame, None, None]:
         window, corners = self.plan_crop(video)
-        for frame, (top, left) in zip(_counted(video, "writing"), corners, strict=True):
-            yield _at_time_of(frame, pixels.cropped(frame, top, left, window))
+        with _counted(video, "writing") as frames:
+            for frame, (top, left) in zip(frames, corners, strict=True):
+                yield _at_time_of(frame, pixels.cropped(frame, top, left, window))
 
     def plan_crop(self, video: Video) -> tuple[tuple[int, int], np.ndarray]:
         """The window's size, and its top and left in each frame. This is a pass of its own."""
         (height, width), aspect = video.size, self.aspect / video.pixel_aspect
         rows, columns = largest_window(height // 2, width // 2, aspect)
         camera = Camera(video.size, window := (2 * rows, 2 * columns), self.saliency.stream)
-        waiting: deque[VideoFrame] = deque()
-        paths = [
-            camera.follow((waiting.popleft().time or 0, image) for image in shot)
-            for shot in split_shots(self._images(video, "looking", waiting))
-        ]
+        waiting = deque[VideoFrame]()
+        with _counted(video, "looking") as frames:
+            shots = split_shots(self._images(video, frames, waiting))
+            paths = [
+                camera.follow((waiting.popleft().time or 0, x) for x in shot) for shot in shots
+            ]
         return window, np.concatenate(paths)
 
-    def _images(self, video: Video, doing: str, waiting: deque[VideoFrame]) -> Iterator[Tensor]:
+    def _images(
+        self, video: Video, frames: Iterable[VideoFrame], waiting: deque[VideoFrame]
+    ) -> Iterator[Tensor]:
         """A small copy of each frame, with square pixels. The frame itself joins `waiting`."""
         converter = pixels.Converter(video.first)
         shown = video.size[0], round(video.size[1] * video.pixel_aspect)
         size = fit(shown, min(_SEEN, max(shown)))
-        for frame, image in _ahead((x, converter.image(x, size)) for x in _counted(video, doing)):
+        for frame, image in _ahead((x, converter.image(x, size)) for x in frames):
             waiting.append(frame)
             yield image.to(self.device)
 
@@ -125,7 +126,7 @@ def _palette(kind: str) -> np.ndarray:
     return colors[:, 0].contiguous().numpy()
 
 
-def _counted(video: Video, doing: str) -> Iterable[VideoFrame]:
+def _counted(video: Video, doing: str) -> contextlib.AbstractContextManager[Iterable[VideoFrame]]:
     return tqdm(video.frames(), doing, video.length, leave=False, unit="frame", disable=None)
 
 

@@ -17,11 +17,12 @@ LOOKS = 12  # a second: how many frames get a map
 SLACK, FAR = 0.2, 0.6
 #: Across, that counts only so much, beside the share of the subject that a place leaves out.
 COMPOSED = 0.3
-TRAVEL = 0.1  # moving by one window is as bad as losing all for this many seconds,
-HASTE = 0.05  # and this many more for each window a second of its speed
+#: What a pan costs, in seconds of losing all: to begin; for each second; for each window that it
+#: travels; and for each of those again, times its speed in windows a second.
+START, UNREST, TRAVEL, HASTE = 0.05, 0.01, 0.05, 0.04
 EASE = 0.7  # seconds over which any change of speed is spread
 
-_PLACES = 128
+_PLACES = 128  # so that a state fits in a byte
 _TICKS = 8  # of the eased path, from one look to the next
 _EARLY = 0.1  # of a look: times are rounded
 _BATCH = 8
@@ -93,20 +94,21 @@ def _looks(shot: Iterable[tuple[float, Tensor]], clock: list[float]) -> Iterator
 def _cheapest_route(losses: Iterable[np.ndarray], places: np.ndarray) -> np.ndarray:
     """A place for each look, by Viterbi's algorithm.
 
-    Travel costs by its distance, so the route rests until a move pays; and by its haste, so the
-    route does not dart to what shows for a moment.
+    Each place is two states, at rest and in a pan. So the route rests until a whole pan pays, and
+    does not dart to what shows for a moment.
     """
     speeds = LOOKS * np.abs(places - places[:, None])
-    travel = (TRAVEL + HASTE * speeds) * speeds
-    totals, origins = np.zeros(len(places)), []
+    rest, pan = np.where(speeds > 0, np.inf, 0), UNREST + (TRAVEL + HASTE * speeds) * speeds
+    steps = np.block([[rest, rest], [pan + START * LOOKS, pan]])
+    totals, origins = np.repeat([0, START * LOOKS], len(places)), []
     for loss in losses:
-        ways = totals + travel
+        ways = totals + steps
         origins.append(ways.argmin(1).astype(np.uint8))
-        totals = ways.min(1) + loss
+        totals = ways.min(1) + np.tile(loss, 2)
     route = [totals.argmin()]
     for origin in origins[:0:-1]:
         route.append(origin[route[-1]])
-    return places[route[::-1]]
+    return np.tile(places, 2)[route[::-1]]
 
 
 def _eased(route: np.ndarray, clock: np.ndarray) -> np.ndarray:

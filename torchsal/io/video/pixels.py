@@ -53,11 +53,15 @@ class Converter:
 
 
 def blended(under: VideoFrame, over: VideoFrame, opacity: float) -> VideoFrame:
-    """Of two 8-bit frames. A blend is linear, so it needs no detour through RGB."""
-    weight = np.uint16(256 * opacity)
-    pairs = zip(planes(under), planes(over), strict=True)
-    parts = [(low * (256 - weight) + high * weight + 128) >> 8 for low, high in pairs]
-    return _frame(parts, "yuv420p", tags(over))
+    """Of two 8-bit frames, in the memory of `over`. A blend is linear, so it needs no RGB."""
+    weight = round(128 * opacity)
+    for low, high in zip(planes(under), planes(over), strict=True):
+        step = np.subtract(high, low, dtype=np.int16)
+        step *= weight
+        step += 64
+        step >>= 7
+        np.add(low, step.astype(np.uint8), out=high)  # A negative step wraps round, and back.
+    return over
 
 
 def cropped(frame: VideoFrame, top: int, left: int, size: tuple[int, int]) -> VideoFrame:

@@ -45,6 +45,8 @@ _SETTINGS = {
     "libvpx-vp9": {"deadline": "realtime", "cpu-used": "8", "row-mt": "1", "crf": "28", "b": "0"},
     "libsvtav1": {"preset": "11", "crf": "28"},
 }
+# Maps and overlays are only looked at. This takes 60% of the time, for a sixth more bytes.
+_DRAFT = {"libx264": {"preset": "ultrafast", "x264-params": "deblock=1:scenecut=40"}}
 _CREDITS = "title", "artist", "copyright", "language"  # and no other tag: some give the location
 # By the number of channels; AAC and Opus both take these.
 _LAYOUTS = "mono", "stereo", "3.0", "quad", "5.0", "5.1", "6.1", "7.1"
@@ -53,12 +55,14 @@ _TICK = Fraction(1, 1000)  # of the coarsest clock, which is Matroska's
 _SAMPLE_RATE, _BITS_A_CHANNEL = 48000, 80000
 
 
-def write_video(file: IO[bytes], suffix: str, video: Video, frames: Iterator[VideoFrame]) -> None:
+def write_video(
+    file: IO[bytes], suffix: str, video: Video, frames: Iterator[VideoFrame], is_draft: bool = False
+) -> None:
     """Encode frames that have the times of the video's own, and copy its sound beside them."""
     kind, first = CONTAINERS[suffix], next(frames)
     with video.open() as source, av.open(file, "w", kind.name) as output:
         output.metadata.update(_credits(source.metadata))
-        picture = _add_picture(output, kind, video, first)
+        picture = _add_picture(output, kind, video, first, is_draft)
         tracks = {x.index: _add_track(output, kind, x) for x in source.streams.audio if x.cctx}
         output.start_encoding()
         pictures = _encoded(picture, chain([first], frames))
@@ -68,14 +72,15 @@ def write_video(file: IO[bytes], suffix: str, video: Video, frames: Iterator[Vid
 
 
 def _add_picture(
-    output: OutputContainer, kind: _Container, video: Video, first: VideoFrame
+    output: OutputContainer, kind: _Container, video: Video, first: VideoFrame, is_draft: bool
 ) -> VideoStream:
     is_deep = first.format.components[0].bits > 8
     encoder = kind.encoders[is_deep]
     if encoder == "libx265" and min(first.width, first.height) < _SMALLEST_HEVC:
         encoder = "libx264"
     os.environ.setdefault("SVT_LOG", "1")  # Errors only: this encoder has no option for that.
-    stream = cast(VideoStream, output.add_stream(encoder, video.rate, _SETTINGS[encoder]))
+    settings = _SETTINGS[encoder] | (_DRAFT.get(encoder, {}) if is_draft else {})
+    stream = cast(VideoStream, output.add_stream(encoder, video.rate, settings))
     codec = stream.cctx
     codec.width, codec.height, codec.pix_fmt = first.width, first.height, first.format.name
     stream.time_base = codec.time_base = video.time_base
