@@ -9,7 +9,7 @@ from torch.utils.data import Subset
 
 import torchsal
 from tests.files import fill, invoke
-from tests.sets import blob, object_set, points, save, toronto
+from tests.sets import blob, object_set, osie, points, save, toronto
 from torchsal import datasets
 from torchsal.cli.options import parse_settings
 from torchsal.cli.study import parse_rows, parse_sets
@@ -134,6 +134,13 @@ def test_bad_arguments_are_refused_before_any_work(tmp_path, monkeypatch, argume
     monkeypatch.delattr("torchsal.evaluation.loop.Pass.run")
     result = invoke("eval", "folder", "set", *arguments.split(), "-o", "out")
     assert result.exit_code != 0 and message in result.output
+
+
+@pytest.mark.parametrize(("words", "place"), [((), [6, 4]), (("--origin", 0), [7, 5])])
+def test_origin_reaches_osie(tmp_path, reported, words, place):
+    root = osie(tmp_path / "set", [[(5, 7)]])
+    invoke("eval", "osie", root, "-m", "center", *words, *QUICK, "-o", tmp_path / "out")
+    assert reported[0]["osie", 0].experiment.dataset.fixations(0)[0].nonzero().tolist() == [place]
 
 
 def test_each_set_finds_its_own_saved_maps(tmp_path, monkeypatch, reported):

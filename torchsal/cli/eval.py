@@ -29,8 +29,8 @@ if TYPE_CHECKING:
 DEFAULT_METHODS = "mspca,msnr"
 BASELINE = "center"
 
-# The options that belong to one kind of set. Any other has its published rule.
-_KIND_OF = {"masks": "folder", "sigma": "fixations", "origin": "fixations"}
+# The options that belong to some kinds of set. Any other has its published rule.
+_KINDS_OF = {"masks": ["folder"], "sigma": ["fixations"], "origin": ["fixations", "osie"]}
 _NOT_RECORDED = ("output", "batch_size", "workers")  # They change no score.
 
 
@@ -91,7 +91,8 @@ _NOT_RECORDED = ("output", "batch_size", "workers")  # They change no score.
     "--origin",
     type=click.IntRange(0, 1),
     metavar="0|1",
-    help="For fixations: whether x and y count from 0, or from 1 as in MATLAB.  [default: 0]",
+    help="For fixations and osie: whether x and y count from 0, or from 1 as in MATLAB.  "
+    "[default: 0; for osie, 1]",
 )
 @click.option("--no-segment", is_flag=True, help="Leave out the mean-shift scores, the slowest.")
 @detector_options
@@ -180,12 +181,15 @@ def eval_command(
 
 def _options_by_kind(reading: Mapping[str, Any], kinds: set[str]) -> dict[str, dict[str, Any]]:
     options: dict[str, dict[str, Any]] = {}
-    for name, kind in _KIND_OF.items():
+    for name, takers in _KINDS_OF.items():
         if reading[name] is None:
             continue
-        if kind not in kinds:
-            raise click.UsageError(f"--{name} is for {kind}: a named set keeps its published rule")
-        options.setdefault(kind, {})[name] = reading[name]
+        if kinds.isdisjoint(takers):
+            raise click.UsageError(
+                f"--{name} is for {' and '.join(takers)}: any other set keeps its published rule"
+            )
+        for kind in takers:
+            options.setdefault(kind, {})[name] = reading[name]
     return options
 
 
