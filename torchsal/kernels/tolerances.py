@@ -28,6 +28,9 @@ MOST_LANDMARKS = 128
 # Each window size is compiled on its own, unrolled. Larger ones are left to plain torch.
 LARGEST_WINDOW = 7
 
+# Wavelet details: stands in for a pseudo-inverse where a channel is empty, as in a grey image.
+RIDGE = 1e-10
+
 
 def most_lanczos_steps(length: int, width: int, count: int) -> int:
     """Enough to exhaust a small matrix, and to separate the crowded eigenvalues of pure noise."""

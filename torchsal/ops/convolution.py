@@ -10,9 +10,10 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from torchsal.ops.constants import constant
+from torchsal.ops.dispatch import fused
 
 _TILE = 128
-_GROUP = 8
+_GROUP = 16
 
 
 def filter_responses(planes: Tensor, filters: Tensor) -> Iterator[Tensor]:
@@ -20,6 +21,13 @@ def filter_responses(planes: Tensor, filters: Tensor) -> Iterator[Tensor]:
 
     Each group is (B, k, H - n + 1, W - n + 1).
     """
+    for group in constant(filters, planes).split(_GROUP):
+        yield correlate_bank(planes, group)
+
+
+@fused(cpu="convolution:correlate_bank")
+def correlate_bank(planes: Tensor, filters: Tensor) -> Tensor:
+    """One group of `filter_responses`."""
     overlap = filters.shape[-1] - 1
     height, width = planes.shape[-2] - overlap, planes.shape[-1] - overlap
     (down, bottom), (across, right) = (_tiling(side, _TILE - overlap) for side in (height, width))
@@ -27,14 +35,13 @@ def filter_responses(planes: Tensor, filters: Tensor) -> Iterator[Tensor]:
     padded = F.pad(planes, (0, right, 0, bottom))
     tiles = padded.unfold(2, tile[0], down).unfold(3, tile[1], across)
     spectra = torch.fft.rfft2(tiles)[:, None]
-    for group in constant(filters.flip(-2, -1), planes).split(_GROUP):
-        gains = torch.fft.rfft2(group, tile)[:, :, None, None]
-        product = spectra[:, :, 0] * gains[:, 0]
-        for channel in range(1, planes.shape[1]):
-            product = product.addcmul(spectra[:, :, channel], gains[:, channel])
-        # The first rows and columns of each tile have wrapped around.
-        responses = torch.fft.irfft2(product, tile)[..., overlap:, overlap:]
-        yield responses.transpose(3, 4).flatten(4).flatten(2, 3)[..., :height, :width]
+    gains = torch.fft.rfft2(filters.flip(-2, -1), tile)[:, :, None, None]
+    product = spectra[:, :, 0] * gains[:, 0]
+    for channel in range(1, planes.shape[1]):
+        product = product.addcmul(spectra[:, :, channel], gains[:, channel])
+    # The first rows and columns of each tile have wrapped around.
+    responses = torch.fft.irfft2(product, tile)[..., overlap:, overlap:]
+    return responses.transpose(3, 4).flatten(4).flatten(2, 3)[..., :height, :width]
 
 
 def _tiling(length: int, longest_step: int) -> tuple[int, int]:

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from torchsal.ops.dispatch import fused
 from torchsal.ops.filters import Filter, separable_filter
 
 # An even number of taps centres each sample on the 2×2 pixels that it replaces.
@@ -16,12 +17,17 @@ def smooth(planes: Tensor, filter: Filter) -> Tensor:
     return total / weight
 
 
+@fused(cpu="pyramid:halve", doubles=True)
+def halve(planes: Tensor, filter: Filter) -> Tensor:
+    """Every other pixel of the `smooth` planes; an odd side rounds down, as far as 1."""
+    # Branches, not `max`: under torch.compile, nested symbolic maxima take minutes.
+    rows, columns = (side - 1 if side > 1 else 1 for side in planes.shape[-2:])
+    return smooth(planes, filter)[..., :rows:2, :columns:2]
+
+
 def gaussian_pyramid(planes: Tensor, levels: int) -> list[Tensor]:
-    """The planes and `levels` - 1 successive halvings; an odd side rounds down, as far as 1."""
+    """The planes and `levels` - 1 successive halvings."""
     pyramid = [planes]
     for _ in range(levels - 1):
-        # Branches, not `max`: under torch.compile, nested symbolic maxima take minutes.
-        rows, columns = (side - 1 if side > 1 else 1 for side in planes.shape[-2:])
-        planes = smooth(planes, _BINOMIAL)[..., :rows:2, :columns:2]
-        pyramid.append(planes)
+        pyramid.append(halve(pyramid[-1], _BINOMIAL))
     return pyramid

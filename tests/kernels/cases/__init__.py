@@ -11,7 +11,7 @@ import torch
 from tests.kernels.cases import basics, figure, papers, planes, scoring, segment, video
 from tests.pictures import random
 from torchsal import kernels
-from torchsal.ops import pca
+from torchsal.ops import pca, subspace
 from torchsal.ops.backend import use_backend
 from torchsal.ops.dispatch import BACKWARDS, BINDINGS
 
@@ -47,7 +47,7 @@ def check(name, device, kernels_of=None):
     borrowed = {device: BINDINGS[op].kernels[kind]} if kernels_of else {}
     with mock.patch.object(kernels, "load", load), mock.patch.dict(BINDINGS[op].kernels, borrowed):
         actual = _several(op(*arguments))
-    if op in (pca.leading_components, pca.patch_features):
+    if op in (pca.leading_components, pca.patch_features, subspace.leading_subspace):
         actual = [
             x * torch.where((x.cpu() * expected[0]).sum(1, True) < 0, -1, 1).to(x) for x in actual
         ]

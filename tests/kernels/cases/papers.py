@@ -1,16 +1,23 @@
-"""The ops of `mspca` and `msnr`."""
+"""The ops of `mspca` and `msnr`, and of the methods that their papers compare with."""
 
+import pywt
 import torch
 
 from tests.pictures import drawings, noisy, photograph, photographs, random
 from torchsal.ops import (
     bands,
     color,
+    convolution,
     density,
+    details,
     nearest,
     patches,
     pca,
+    pyramid,
+    subspace,
 )
+
+_DB5 = tuple(pywt.Wavelet("db5").dec_lo)
 
 
 def _patches(image, size):
@@ -98,6 +105,28 @@ CASES = {
 }
 
 CPU_CASES = {
+    "nearest-l2-long": (nearest.nearest_sum, lambda: _pairs(70, 500, 2, 40, 2), 5e-4),
+    "nearest-l2-ties": (nearest.nearest_sum, lambda: _pairs(9, 150, 2, 38, 2, levels=3), 5e-4),
+    "bank": (convolution.correlate_bank, lambda: (random(2, 3, 41, 39), random(5, 3, 5, 5)), 1e-5),
+    "bank-one": (
+        convolution.correlate_bank,
+        lambda: (random(1, 1, 35, 35), random(1, 1, 35, 35)),
+        1e-5,
+    ),
+    "details": (details.detail_rarity, lambda: (photographs(21, 30)[:2], _DB5, 5), 1e-4),
+    "details-grey": (
+        details.detail_rarity,
+        lambda: (random(1, 1, 3, 9).expand(-1, 3, -1, -1), _DB5, 4),
+        1e-4,
+    ),
+    "subspace": (
+        subspace.leading_subspace,
+        lambda: _patches(photograph("chelsea", 99, 120), 4),
+        1e-4,
+    ),
+    "subspace-narrow": (subspace.leading_subspace, lambda: (random(2, 9, 3) - 0.5, 3), 1e-4),
+    "halve": (pyramid.halve, lambda: (random(2, 3, 21, 14), pyramid._BINOMIAL), 1e-6),
+    "halve-thin": (pyramid.halve, lambda: (random(1, 1, 3).double(), pyramid._BINOMIAL), 1e-12),
     "patch-features": (pca.patch_features, lambda: (photographs(40, 70), 9, 3, True), 1e-3),
     "patch-features-few": (pca.patch_features, lambda: (random(2, 3, 9, 20), 9, 4, False), 1e-3),
     "patch-positions": (patches.patch_positions, lambda: (random(1, 1, 20, 31), 4), 1e-6),

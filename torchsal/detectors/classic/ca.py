@@ -20,8 +20,8 @@ from torchsal.detectors.classic.steps import (
 from torchsal.ops.color import rgb_to_lab
 from torchsal.ops.nearest import nearest_sum
 from torchsal.ops.patches import grid_positions
-from torchsal.ops.pca import leading_components
 from torchsal.ops.resample import resize
+from torchsal.ops.subspace import leading_subspace
 
 _SIDE = 250
 _NEIGHBORS = 64
@@ -81,7 +81,7 @@ class ContextAware(Detector):
         ]
         rows = torch.cat([queries, *(patches for patches, _ in sources)], 1)
         if rows.shape[1] > rows.shape[2]:
-            rows = leading_components(rows, _COMPONENTS)
+            rows = leading_subspace(rows, _COMPONENTS)
         queries, candidates = rows[:, : len(positions)], rows[:, len(positions) :]
         places = torch.cat([places for _, places in sources])
         count = min(_NEIGHBORS, len(places))

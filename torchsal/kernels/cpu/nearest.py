@@ -3,12 +3,15 @@
 from typing import Any
 
 import numpy as np
+import torch
 from numpy import float32, ndarray
 from torch import Tensor
 
-from torchsal.kernels.cpu.runtime import inline, jit, parallel
+from torchsal.kernels.cpu.boxes import dissimilarities, in_blocks, least_excess, tree_order
+from torchsal.kernels.cpu.runtime import array, inline, jit, parallel
 from torchsal.kernels.cpu.vectors import (
     WIDTH,
+    any_set,
     load,
     load_first,
     ordinals,
@@ -21,8 +24,9 @@ from torchsal.kernels.cpu.vectors import (
 from torchsal.kernels.tolerances import SUM_BOUNDS
 
 _QUERIES = 4  # whose weights serve every image, while an image's features serve those queries
-_RUN = 64  # queries that start afresh, so that no result depends on the threads
+_RUN, _LONG_RUN = 64, 256  # queries that start afresh, so that no result depends on the threads
 _EXACT = 2e-7  # bounds so close leave only ties open
+_ROUGH = 0.05
 
 
 @inline
@@ -119,7 +123,7 @@ def _dissimilarities(
 
 
 @jit
-def _nearest_sum(
+def _sum_l1(
     start: int,
     stop: int,
     queries: ndarray,
@@ -127,7 +131,6 @@ def _nearest_sum(
     positions: ndarray,
     places: ndarray,
     count: int,
-    norm: int,
     out: ndarray,
 ) -> None:
     queries, candidates = _padded(queries), _padded(candidates)
@@ -141,11 +144,63 @@ def _nearest_sum(
             _weigh(positions[i, 0], positions[i, 1], places, weights[i - first])
         for image in range(len(queries)):
             for i in range(first, last):
-                _dissimilarities(
-                    queries[image], i, candidates[image], weights[i - first], norm, row
-                )
+                _dissimilarities(queries[image], i, candidates[image], weights[i - first], 1, row)
                 out[image, i], low, high, share = _select(row, count, thresholds[image], SUM_BOUNDS)
                 thresholds[image] = low + share * (high - low) if share else low
+
+
+@inline
+def _has_match(rows: ndarray, at: int, thresholds: ndarray) -> bool:
+    found = False
+    for i in range(4):
+        found |= any_set(load(rows, (i, at)) <= thresholds[i])
+    return found
+
+
+@jit
+def _sum_l2(
+    start: int,
+    stop: int,
+    queries: ndarray,
+    order: ndarray,
+    blocks: ndarray,
+    boxes: ndarray,
+    count: int,
+    out: ndarray,
+) -> None:
+    """The blocks that held the last four queries' matches bound the search for the next four's."""
+    rows, excess = scratch(4, (len(blocks) + 1) * WIDTH), scratch(1, len(blocks))[0]
+    kept, due = np.empty(len(blocks) + 1, np.int64), np.empty(len(blocks) + 1, np.int64)
+    four, thresholds, length = np.empty((queries.shape[1], 4), float32), np.empty(4, float32), 0
+    for first in range(start * _LONG_RUN, min(stop * _LONG_RUN, len(order)), 4):
+        if first % _LONG_RUN == 0:
+            thresholds[:], length = np.inf, 0
+        for i in range(4):
+            for k in range(len(four)):
+                four[k, i] = queries[order[min(first + i, len(order) - 1)], k]
+        for j in range(length):
+            dissimilarities(four, blocks, kept[j], rows, j * WIDTH)
+        for i in range(4 if length else 0):
+            thresholds[i] = _select(rows[i, : length * WIDTH], count, thresholds[i], _ROUGH)[2]
+        least_excess(four, thresholds, boxes, excess)
+        for j in range(length):
+            excess[kept[j]] = 1
+        waiting = 0
+        for block in range(len(blocks)):
+            due[waiting] = block
+            waiting += excess[block] <= 0
+        for block in due[:waiting]:
+            dissimilarities(four, blocks, block, rows, length * WIDTH)
+            kept[length] = block
+            if _has_match(rows, length * WIDTH, thresholds):
+                length += 1
+        for i in range(4):
+            found = _select(rows[i, : length * WIDTH], count, thresholds[i], SUM_BOUNDS)
+            out[order[min(first + i, len(order) - 1)]], thresholds[i] = found[0], found[2]
+        searched, length = length, 0
+        for j in range(searched):
+            kept[length] = kept[j]
+            length += _has_match(rows, j * WIDTH, thresholds)
 
 
 @jit
@@ -196,11 +251,16 @@ def _nearest_gradients(
 
 
 def nearest_sum(
-    queries: Tensor, candidates: Tensor, positions: Tensor, places: Tensor, *settings: Any
+    queries: Tensor, candidates: Tensor, positions: Tensor, places: Tensor, count: int, norm: int
 ) -> Tensor:
     out = queries.new_empty(queries.shape[:2])
-    tensors = queries.mT, candidates.mT, positions, places.T
-    parallel(_nearest_sum, -(-len(positions) // _RUN), *tensors, *settings, out)
+    runs = -(-len(positions) // (_RUN if norm == 1 else _LONG_RUN))
+    if norm == 1:
+        parallel(_sum_l1, runs, queries.mT, candidates.mT, positions, places.T, count, out)
+        return out
+    for own, others, sums in zip(queries, candidates, out, strict=True):
+        blocks, order = in_blocks(array(others), array(places)), tree_order(array(own))
+        parallel(_sum_l2, runs, torch.cat([own, positions], 1), order, *blocks, count, sums)
     return out
 
 

@@ -125,6 +125,14 @@ def spread(_: Any, value: Any) -> Any:
 
 
 @intrinsic
+def any_set(_: Any, flags: Any) -> Any:
+    def emit(builder: Any, a: Any) -> Any:
+        return cgutils.is_not_null(builder, builder.bitcast(a, ir.IntType(WIDTH)))
+
+    return types.boolean(flags), _lowering(emit)
+
+
+@intrinsic
 def ordinals(_: Any) -> Any:
     """0, 1, 2 and so on."""
     return _LANES(), lambda *_: _FLOATS(list(map(float, range(WIDTH))))
