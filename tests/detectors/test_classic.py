@@ -158,13 +158,16 @@ def test_correlates_with_the_benchmark_maps(name, settings, label, least, data_r
     assert np.median(correlations) >= least
 
 
-def test_reproduce_writes_every_table_and_figure(tmp_path, pytestconfig):
+def test_reproduce_writes_every_table_and_figure(tmp_path, pytestconfig, monkeypatch):
+    reports = []  # Drawing them takes seconds.
+    monkeypatch.setattr("torchsal.evaluation.save_report", lambda _, x: reports.append(x.name))
     sets.toronto(tmp_path / "toronto", [sets.points(0), sets.points(1)])
     sets.object_set(tmp_path / "asd", "a", mask="binarymasks/{}.bmp")
     main = runpy.run_path(str(pytestconfig.rootpath / "scripts" / "reproduce"))["main"]
     out = tmp_path / "out"
     result = CliRunner().invoke(main, [str(tmp_path), str(out)], catch_exceptions=False)
     assert result.exit_code == 0, result.output
+    assert reports == ["fixations", "components", "clean", "noisy"]
     figures = {path.name.split("-")[1] for path in out.glob("*/zhou-*.png")}
     assert figures == set("123456")
     figures = {path.name.split("-")[1] for path in out.glob("*/scharfenberger-*.png")}
