@@ -8,7 +8,6 @@ ones, so that each has a cosine and a sine.
 import math
 
 import numpy as np
-import torch
 from numpy import ndarray
 from torch import Tensor
 from torch.nn.functional import pad
@@ -79,24 +78,20 @@ def correlate_bank(planes: Tensor, filters: Tensor) -> Tensor:
     length = (-(-height // strips) + side) // 2 * 2
     step = length - side + 1
     basis = _basis(length)
-    cos, sin = (filters.double().mT @ basis[:, :side].T).unflatten(-1, (-1, 2)).unbind(-1)
-    gains = torch.stack([torch.stack([cos, sin], 1), torch.stack([-sin, cos], 1)])
-    matrices = (
-        basis,
-        gains.flatten(2, 4).flatten(0, 1).permute(2, 0, 1),
-        basis.T[:step] * 2 / length,
-    )
+    spectra = filters.numpy().swapaxes(2, 3) @ basis[:, :side].T
+    cos, sin = spectra[..., 0::2], spectra[..., 1::2]
+    gains = np.stack([np.stack([cos, sin], 1), np.stack([-sin, cos], 1)])
+    gains = gains.reshape(2 * len(filters), -1, length // 2).transpose(2, 0, 1)
+    matrices = [x.astype(np.float32, "C") for x in (basis, gains, basis.T[:step] * 2 / length)]
     # Whole strips, and whole vectors under every tap.
     pitch = (-(-width // WIDTH) + -(-(side - 1) // WIDTH)) * WIDTH
     padded = pad(planes, (0, pitch - planes.shape[-1], 0, -height % step))
     out = planes.new_empty(len(planes), len(filters), height, width)
-    parallel(
-        _correlate, len(planes) * -(-height // step), padded, *map(Tensor.float, matrices), out
-    )
+    parallel(_correlate, len(planes) * -(-height // step), padded, *matrices, out)
     return out
 
 
-def _basis(length: int) -> Tensor:
+def _basis(length: int) -> ndarray:
     """The cosine and then the sine of each frequency, as rows."""
     angles = np.outer(np.arange(length // 2) + 0.5, np.arange(length)) * (2 * math.pi / length)
-    return torch.from_numpy(np.stack([np.cos(angles), np.sin(angles)], 1).reshape(length, length))
+    return np.stack([np.cos(angles), np.sin(angles)], 1).reshape(length, length)
