@@ -14,6 +14,7 @@ from torchsal.ops import (
     patches,
     pca,
     pyramid,
+    responses,
     subspace,
 )
 
@@ -125,6 +126,12 @@ CPU_CASES = {
         1e-4,
     ),
     "subspace-narrow": (subspace.leading_subspace, lambda: (random(2, 9, 3) - 0.5, 3), 1e-4),
+    "powers": (
+        responses.power_sum,
+        lambda: ((random(2, 3, 9, 7) * 9 - 4).round() ** 3 / 9, random(3) + 0.5, 1e-12),
+        1e-5,
+    ),
+    "information": (responses.self_information, lambda: (random(2, 3, 9, 7), 12, 1e-6), 1e-6),
     "halve": (pyramid.halve, lambda: (random(2, 3, 21, 14), pyramid._BINOMIAL), 1e-6),
     "halve-thin": (pyramid.halve, lambda: (random(1, 1, 3).double(), pyramid._BINOMIAL), 1e-12),
     "patch-features": (pca.patch_features, lambda: (photographs(40, 70), 9, 3, True), 1e-3),

@@ -16,7 +16,7 @@ from torchsal.detectors.classic.steps import (
 )
 from torchsal.ops.convolution import filter_responses
 from torchsal.ops.filters import Filter, separable_filter
-from torchsal.ops.maps import histograms
+from torchsal.ops.responses import self_information
 
 _BINS = 1000
 _BLUR = Filter.gaussian(30, 8.0)
@@ -63,8 +63,4 @@ class InformationMaximization(Detector):
         return F.pad(total - total.amin((2, 3), keepdim=True), (frame,) * 4)
 
     def _information(self, responses: Tensor) -> Tensor:
-        values = stretch_above(responses, _LEAST_RANGE).flatten(2)
-        bins = values.mul_(_BINS - 1).round_().long()
-        shares = histograms(bins, _BINS, values.new_ones(())) / bins.shape[2]
-        information = -(shares + 1e-6).log()
-        return information.gather(2, bins).view(responses.shape).sum(1, keepdim=True)
+        return self_information(stretch_above(responses, _LEAST_RANGE), _BINS, 1e-6)

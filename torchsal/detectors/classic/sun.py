@@ -12,6 +12,7 @@ from torchsal.ops.constants import constant
 from torchsal.ops.convolution import filter_responses
 from torchsal.ops.filters import mirror
 from torchsal.ops.resample import resize
+from torchsal.ops.responses import power_sum
 
 # Keeps the slope of a power under 1 finite at zero.
 _TINY = 1e-12
@@ -50,5 +51,5 @@ class NaturalStatistics(Detector):
         for group in filter_responses(mirror(images, self._filters.shape[-1] // 2), self._filters):
             # The negative log of a generalised Gaussian is |response / scale| ** shape.
             powers, shapes = shapes[: group.shape[1]], shapes[group.shape[1] :]
-            total += (group.abs().clamp_min_(_TINY).log() * powers).exp_().sum(1, keepdim=True)
+            total += power_sum(group, powers.flatten(), _TINY)
         return total
