@@ -93,6 +93,14 @@ def test_several_sets_get_a_folder_each_and_an_overview(tmp_path, quick_figures)
     assert f'<td class="best">{result["../a #1", 0]["red"]["max_f"]:.4f}<small>' in page
 
 
+def test_an_empty_mask_is_nobodys_worst_image(tmp_path, quick_figures):
+    dataset = objects(3)
+    dataset[1][1].zero_()
+    save_report(torchsal.evaluate({"red": red}, dataset, segment=False), tmp_path)
+    shown = re.findall(r"<figcaption>(\d)", (tmp_path / "report.html").read_text("utf-8"))
+    assert sorted(shown) == ["0", "2"]
+
+
 def test_an_earlier_report_goes_and_nothing_else_does(tmp_path, quick_figures, monkeypatch):
     monkeypatch.setattr("torchsal.evaluation.significance.REPLICATES", 10)
     one, two = (comparison(**dict.fromkeys(sets, fixations(2))) for sets in ("a", "ab"))

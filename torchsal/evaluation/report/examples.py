@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import math
 import posixpath
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -90,8 +89,8 @@ def check_images(images: Sequence[str], names: Mapping[str, Sequence[str]]) -> N
 
 def extremes(section: Section, label: str, count: int) -> dict[str, list[tuple[int, float]]]:
     """The rows and scores of a method's best images, and of its worst."""
-    scores = enumerate(section.evaluation.per_image(label)[section.ranked_by].tolist())
-    ranking = sorted((x for x in scores if not math.isnan(x[1])), key=lambda x: -x[1])
+    scores = section.evaluation.per_image(label)[section.ranked_by].tolist()
+    ranking = sorted(((row, scores[row]) for row in _with_truth(section)), key=lambda x: -x[1])
     best = min(count, (len(ranking) + 1) // 2)
     return {"Best": ranking[:best], "Worst": ranking[best:][::-1][:count]}
 
@@ -126,12 +125,17 @@ def _stem(name: str) -> str:
     return posixpath.splitext(name)[0]
 
 
+def _with_truth(section: Section) -> list[int]:
+    """The rows but for those with an empty mask or no fixations, on which every method fails."""
+    empty = set(section.evaluation.empty)
+    return [row for row, name in enumerate(section.evaluation.names) if name not in empty]
+
+
 def _telling(section: Section, labels: Sequence[str], count: int) -> list[int]:
     """The widest spreads of all would only show the leader's triumphs, and never where it fails."""
-    evaluation, empty = section.evaluation, set(section.evaluation.empty)
+    evaluation, rows = section.evaluation, torch.tensor(_with_truth(section))
     present = [label for label in labels if label in evaluation] or list(evaluation)
     scores = torch.stack([evaluation.per_image(label)[section.ranked_by] for label in present])
-    rows = torch.tensor([row for row, name in enumerate(evaluation.names) if name not in empty])
     leader, spread = scores[scores.nanmean(1).argmax()], scores.std(0, correction=0)
     ranked = rows[leader[rows].argsort(descending=True, stable=True)]
     found = [
