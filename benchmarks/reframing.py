@@ -1,8 +1,8 @@
 """Measures `torchsal video` on DAVIS, a folder with videos/NAME.mp4 and masks/NAME/*.png.
 
-path    a 9:16 crop beside each frame's own. Targets: as much mask, a tenth of the acceleration
-speed   the whole process on 30 s of 720p at 30 frames a second. Target: real time; aim: twice that
-memory  6 s and 60 s of that. Target: 1.2 times the memory
+path  a 9:16 crop beside each frame's own. Targets: as much mask, a tenth of the acceleration
+cost  the whole process on 30 s of 720p at 30 frames a second. Targets: real time, with twice that
+      as the aim; and 1.2 times the memory of 3 s
 
 Constants are tuned on the even-numbered sequences; the odd-numbered ones are held out.
 """
@@ -15,7 +15,7 @@ from pathlib import Path
 
 import av
 import numpy as np
-from command import Cost, measure
+from command import measure
 from PIL import Image
 
 WRITES = ("map",), ("overlay",), ("crop", "--aspect", "9:16")
@@ -80,37 +80,30 @@ def save_clip(davis: Path, clip: Path, seconds: int) -> Path:
     return clip
 
 
-def costs(davis: Path, seconds: int, method: str) -> list[Cost]:
+def cost(davis: Path, method: str, seconds: int = 30) -> bool:
+    met = True
     with tempfile.TemporaryDirectory() as scratch:
-        command = sys.executable, "-m", "torchsal", "video", "-m", method
+        clips = [save_clip(davis, Path(scratch, f"{x}.mp4"), x) for x in (seconds // 10, seconds)]
+        command = sys.executable, "-m", "torchsal", "video", "-m", method, "--overwrite"
+        out = Path(scratch, "out.mp4")
         # Kernels are compiled once for each installation, which is not the job's cost.
-        short = save_clip(davis, Path(scratch, "short.mp4"), 1)
-        measure(*command, short, Path(scratch, "warm.mp4"), "--write", "crop")
-        clip = save_clip(davis, Path(scratch, "in.mp4"), seconds)
-        return [
-            measure(*command, clip, Path(scratch, f"{x[0]}.mp4"), "--write", *x) for x in WRITES
-        ]
-
-
-def speed(davis: Path, method: str, seconds: int = 30) -> bool:
-    times = [cost.seconds for cost in costs(davis, seconds, method)]
-    for write, time in zip(WRITES, times, strict=True):
-        print(f"{write[0]}: {time:.1f} s, {seconds / time:.2f}× real time")
-    return max(times) < seconds
-
-
-def memory(davis: Path, method: str) -> bool:
-    short, long = ([x.peak_megabytes for x in costs(davis, length, method)] for length in (6, 60))
-    for write, before, after in zip(WRITES, short, long, strict=True):
-        print(f"{write[0]}: {before:.0f} MB and {after:.0f} MB, {after / before:.2f}×")
-    return max(np.divide(long, short)) <= 1.2
+        measure(*command, clips[0], out, "--write", "crop")
+        for write in WRITES:
+            short, long = (measure(*command, clip, out, "--write", *write) for clip in clips)
+            growth = long.peak_megabytes / short.peak_megabytes
+            print(
+                f"{write[0]}: {long.seconds:.1f} s, {seconds / long.seconds:.2f}× real time; "
+                f"{long.peak_megabytes:.0f} MB, {growth:.2f}× that of a tenth"
+            )
+            met &= long.seconds < seconds and growth <= 1.2
+    return met
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("case", choices=["path", "speed", "memory"])
+    parser.add_argument("case", choices=["path", "cost"])
     parser.add_argument("davis", type=Path)
     parser.add_argument("-m", "--method", default="object")
     parser.add_argument("--even", action="store_true", help="score the tuning half")
@@ -118,7 +111,7 @@ def main() -> None:
     if arguments.case == "path":
         met = path(arguments.davis, int(not arguments.even), arguments.method)
     else:
-        met = {"speed": speed, "memory": memory}[arguments.case](arguments.davis, arguments.method)
+        met = cost(arguments.davis, arguments.method)
     print("met" if met else "MISSED")
 
 
