@@ -40,6 +40,16 @@ def test_it_writes_what_the_library_gives(tmp_path, device, kind):
     assert [round(1000 * frame.time) for frame in found] == times
 
 
+def test_at_a_high_rate_maps_are_blended_but_not_across_a_cut(tmp_path):
+    other = np.asarray(picture("rocket", 48, 64))
+    source = save_clip(tmp_path / "in.mp4", [*scene(12)[::2], *[other] * 4], range(0, 200, 20))
+    assert video(source, "out.mp4").exit_code == 0
+    frames = torch.from_numpy(rgb(decoded(source))).byte().permute(0, 3, 1, 2)
+    (a, b, c), (d, _) = (torchsal.VideoSaliency()(x[::2]) for x in frames.split(6))
+    expected = 255 * torch.cat([a, (a + b) / 2, b, (b + c) / 2, c, c, d, d, d, d]).numpy()
+    assert np.abs(rgb(decoded(tmp_path / "out.mp4"))[..., 0] - expected).mean((1, 2)).max() < 8
+
+
 def test_a_crop_has_the_shape_that_is_shown_and_jumps_at_a_cut(tmp_path, device):
     shots = []
     for name, left, color in ("coffee", 8, (255, 0, 0)), ("rocket", 100, (0, 255, 0)):

@@ -5,6 +5,7 @@ import dataclasses
 from collections import deque
 from collections.abc import Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from pathlib import Path
 from typing import Literal, TypeVar
 
@@ -31,9 +32,11 @@ from torchsal.runner.render import Overlay
 from torchsal.segment.camera import Camera
 
 _SEEN = 480  # the longer side of the frames that the detector gets
+_GAP = 0.038  # seconds: up to 25 frames a second, each is mapped. More would outlast the video.
 _AHEAD = 8  # frames between two threads
 
 Item = TypeVar("Item")
+Shot = Iterator[tuple[VideoFrame, Tensor]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,14 +70,35 @@ class VideoJob:
 
     def _drawn(self, video: Video) -> Generator[VideoFrame, None, None]:
         below, above = pixels.Converter(video.first), pixels.Converter(video.first)
-        colors, waiting = _palette(self.kind), deque[VideoFrame]()
+        colors = _palette(self.kind)
         with _counted(video, "writing") as frames:
-            for saliency in _ahead(self.saliency.stream(self._images(video, frames, waiting))):
-                frame, levels = waiting.popleft(), to_bytes(saliency[0]).cpu().numpy()
-                drawn = above.frame(colors.take(levels, 1))
+            maps = chain.from_iterable(map(self._maps, self._shots(video, frames)))
+            for frame, saliency in _ahead(maps):
+                drawn = above.frame(colors.take(to_bytes(saliency[0]).cpu().numpy(), 1))
                 if self.kind == "overlay":
                     drawn = pixels.blended(below.ordinary(frame), drawn, Overlay.opacity)
                 yield _at_time_of(frame, drawn)
+
+    def _maps(self, shot: Shot) -> Shot:
+        """Each frame with its map. One that comes within `_GAP` of a mapped one gets a blend."""
+        groups: deque[list[VideoFrame]] = deque()  # a mapped frame, and those up to the next
+
+        def mapped() -> Iterator[Tensor]:
+            for frame, image in shot:
+                if groups and _time(frame) - _time(groups[-1][0]) < _GAP:
+                    groups[-1].append(frame)
+                else:
+                    groups.append([frame])
+                    yield image
+
+        maps = self.saliency.stream(mapped())
+        before = next(maps)
+        for after in maps:
+            start, end = _time(groups[0][0]), _time(groups[1][0])
+            for frame in groups.popleft():
+                yield frame, before.lerp(after, (_time(frame) - start) / (end - start))
+            before = after
+        yield from ((frame, before) for frame in groups.pop())
 
     def _cropped(self, video: Video) -> Generator[VideoFrame, None, None]:
         window, corners = self.plan_crop(video)
@@ -87,24 +111,26 @@ class VideoJob:
         (height, width), aspect = video.size, self.aspect / video.pixel_aspect
         rows, columns = largest_window(height // 2, width // 2, aspect)
         camera = Camera(video.size, window := (2 * rows, 2 * columns), self.saliency.stream)
-        waiting = deque[VideoFrame]()
         with _counted(video, "looking") as frames:
-            shots = split_shots(self._images(video, frames, waiting))
             paths = [
-                camera.follow((waiting.popleft().time or 0, x) for x in shot) for shot in shots
+                camera.follow((_time(frame), image) for frame, image in shot)
+                for shot in self._shots(video, frames)
             ]
         return window, np.concatenate(paths)
 
-    def _images(
-        self, video: Video, frames: Iterable[VideoFrame], waiting: deque[VideoFrame]
-    ) -> Iterator[Tensor]:
-        """A small copy of each frame, with square pixels. The frame itself joins `waiting`."""
-        converter = pixels.Converter(video.first)
+    def _shots(self, video: Video, frames: Iterable[VideoFrame]) -> Iterator[Shot]:
+        """Each frame with a small copy that has square pixels."""
+        converter, waiting = pixels.Converter(video.first), deque[VideoFrame]()
         shown = video.size[0], round(video.size[1] * video.pixel_aspect)
         size = fit(shown, min(_SEEN, max(shown)))
-        for frame, image in _ahead((x, converter.image(x, size)) for x in frames):
-            waiting.append(frame)
-            yield image.to(self.device)
+
+        def images() -> Iterator[Tensor]:
+            for frame, image in _ahead((x, converter.image(x, size)) for x in frames):
+                waiting.append(frame)
+                yield image
+
+        for shot in split_shots(images()):
+            yield ((waiting.popleft(), image.to(self.device)) for image in shot)
 
 
 def _ahead(items: Iterator[Item]) -> Iterator[Item]:
@@ -128,6 +154,10 @@ def _palette(kind: str) -> np.ndarray:
 
 def _counted(video: Video, doing: str) -> contextlib.AbstractContextManager[Iterable[VideoFrame]]:
     return tqdm(video.frames(), doing, video.length, leave=False, unit="frame", disable=None)
+
+
+def _time(frame: VideoFrame) -> float:
+    return frame.time or 0
 
 
 def _at_time_of(source: VideoFrame, frame: VideoFrame) -> VideoFrame:
