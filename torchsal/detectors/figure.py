@@ -110,7 +110,7 @@ PASSES = 2  # after the first
 STEEPNESS = 25.0  # of the cut
 DISSENT = 0.35  # what a part of the figure loses if the hypotheses and its material doubt it
 
-_WINDOW = 5  # in cells; longer links are too weak to matter
+WINDOW = 5  # in cells; longer links are too weak to matter
 
 
 def find_figure(regions: Regions, recipe: Recipe) -> Tensor:
@@ -125,7 +125,7 @@ def find_figure(regions: Regions, recipe: Recipe) -> Tensor:
     if attention is not None:
         prior = prior + recipe.attention * centered(attention, areas)
 
-    links, leaks = link(positions, surface, areas, recipe.least_link, _WINDOW), recipe.leak * areas
+    links, leaks = link(positions, surface, areas, recipe.least_link, WINDOW), recipe.leak * areas
     inverse = diffusion_matrix(links.detach(), leaks.detach())
 
     def settled(evidence: Tensor) -> Tensor:

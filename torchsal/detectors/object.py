@@ -90,7 +90,7 @@ class ObjectSaliency(Detector):
         regions, recipe = describe(centers, areas), ON_COLOR
         features = self.features((gain * images).clamp(max=1)) if self.features else None
         if features:
-            regions, recipe = with_features(regions, *features), ON_FEATURES
+            regions, recipe = with_features(regions, *features, regions.positions), ON_FEATURES
         figure = find_figure(regions, recipe).view_as(areas)
 
         fine = (lab, smooth) if edge_side == side else lab_and_smooth(square, gain, edge_side)

@@ -39,16 +39,11 @@ def _by_channel(weights: Weights) -> tuple[float, ...]:
     return lightness, chroma, chroma, fine_lightness, fine_chroma, fine_chroma, coarse_lightness
 
 
-def with_features(
-    regions: Regions, grid: Tensor, attention: Tensor, boxes: Tensor | None = None
-) -> Regions:
+def with_features(regions: Regions, grid: Tensor, attention: Tensor, places: Tensor) -> Regions:
     """Features say what a region is made of and whether it stands out; colour still finds edges.
 
-    They cover the regions' whole image, or the `boxes` in it.
+    The regions lie at these `places` in the `grid`.
     """
-    places = regions.positions
-    if boxes is not None:
-        places = (places + 0.5 - boxes[..., :1]) / boxes.diff() - 0.5
     samples = sample(torch.cat([grid, attention.log()], 1), places)
     material = FEATURE_WEIGHT * to_unit_spread(samples[:, :-1])
     return regions._replace(

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from torchsal.detectors.inputs import to_working
+from torchsal.ops.backend import Backend, use_backend
 from torchsal.ops.filters import Filter, separable_filter
 
 FLASH = 3  # the most frames for which a shot may be hidden, and still go on
@@ -30,14 +31,14 @@ class _Sketch(NamedTuple):
     kind: tuple[object, ...]  # which cannot change within a shot
 
 
-def split_shots(frames: Iterable[Tensor]) -> Iterator[Iterator[Tensor]]:
+def split_shots(frames: Iterable[Tensor], backend: Backend = "auto") -> Iterator[Iterator[Tensor]]:
     """The (C, H, W) frames of each shot in turn. This reads `FLASH` frames ahead."""
-    for _, shot in groupby(_numbered(iter(frames)), itemgetter(0)):
+    pairs = ((frame, _sketch(frame, backend)) for frame in frames)
+    for _, shot in groupby(_numbered(pairs), itemgetter(0)):
         yield map(itemgetter(1), shot)
 
 
-def _numbered(frames: Iterator[Tensor]) -> Iterator[tuple[int, Tensor]]:
-    pairs = ((frame, _sketch(frame)) for frame in frames)
+def _numbered(pairs: Iterator[tuple[Tensor, _Sketch]]) -> Iterator[tuple[int, Tensor]]:
     ahead, shot = deque(islice(pairs, FLASH)), 0
     behind: deque[_Sketch] = deque(maxlen=FLASH + 1)
     for pair in chain(pairs, [None] * len(ahead)):
@@ -64,9 +65,10 @@ def _is_cut(before: Sequence[_Sketch], after: Sequence[_Sketch]) -> bool:
     )
 
 
-def _sketch(frame: Tensor) -> _Sketch:
-    small = to_working(frame[None], (_SIDE, _SIDE)).float().cpu()
-    detail = (small - separable_filter(small, _SURROUND, _SURROUND, "replicate"))[0]
+def _sketch(frame: Tensor, backend: Backend) -> _Sketch:
+    with use_backend(backend):
+        small = to_working(frame[None], (_SIDE, _SIDE)).float().cpu()
+        detail = (small - separable_filter(small, _SURROUND, _SURROUND, "replicate"))[0]
     norm = (float(detail.square().sum()) + _BLANK**2) ** 0.5
     red, green, blue = small[0, :, ::2, ::2].flatten(1)
     colors = torch.stack([(red + green + blue) / 3, 2 * (red - green), 2 * (blue - green)])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from torchsal.detectors.figure import STEEPNESS, Regions
+from torchsal.detectors.figure import STEEPNESS, WINDOW, Regions
 from torchsal.detectors.video.motion import Motion, squared_length
 from torchsal.ops.constants import constant
 from torchsal.ops.graph import diffusion_matrix, likeness, link, weighted_sums
@@ -31,9 +31,13 @@ ON_FEATURES = Recipe(0.22, 1.0, 3.3, 1.7, -3.6, -0.5, -6.0, -0.4)
 
 LEAST_ERROR = 0.13  # in matching a neighbouring frame, for a contrast of 1
 MIDDLE = 0.33  # the sigma of the window in which a frame's peak speed is taken
+#: A region moves if its speed is this far from the frame's usual one to its peak, and this much
+#: more, in logarithms; and how sharply that is so.
+MIDWAY, MARGIN, SHARPNESS = 0.585, 0.57, 2.85
+CLARITY = 2.4  # a frame counts for this power of its peak speed over its usual one
 DOUBT = 0.02  # that the cue always leaves
-VELOCITY = 0.85, 2.7  # what a peak speed counts for in likeness, and in links
-LEAK, THRESHOLD = 0.03, 0.48
+LIKE_VELOCITY, LINK_VELOCITY = 0.85, 2.7  # what a peak speed counts for in likeness, and in links
+LEAK, LEAST_LINK, THRESHOLD = 0.03, 1e-3, 0.48  # as in `figure.Recipe`
 #: A region surely moves if its flow matches so many times better than the camera's, in two
 #: neighbouring frames or in one;
 PROOF, LONE_PROOF = 1.45, 1.8
@@ -61,7 +65,7 @@ def motion_cue(regions: Regions, motion: Motion, has_two_ways: Tensor) -> Cue:
     strength = speed + proof
     usual = (regions.areas * strength).mean(2, keepdim=True)
     peak = (middle * (2 * strength).exp()).sum(2, keepdim=True).log() / 2
-    moves = torch.sigmoid(2.85 * (strength - usual.lerp(peak, 0.585) - 0.57))
+    moves = torch.sigmoid(SHARPNESS * (strength - usual.lerp(peak, MIDWAY) - MARGIN))
 
     ends = torch.cat([ahead, back], 1) + regions.positions.flip(1).repeat(1, 2, 1)
     is_sure = (
@@ -74,7 +78,7 @@ def motion_cue(regions: Regions, motion: Motion, has_two_ways: Tensor) -> Cue:
 
     velocity = velocity / peak.exp()
     velocity = velocity * (1 + squared_length(velocity) / 4).rsqrt()
-    return Cue(moves, velocity, (2.4 * (peak - usual)).exp(), activity)
+    return Cue(moves, velocity, (CLARITY * (peak - usual)).exp(), activity)
 
 
 def ramp(values: Tensor, low: float, high: float) -> Tensor:
@@ -86,11 +90,11 @@ def find_mover(regions: Regions, velocity: Tensor, moves: Tensor, still: Tensor)
     """(B, 1, N): how surely each region is figure, given a steadied `Cue` and still map."""
     positions, areas, material, surface, attention = regions
     recipe = ON_COLOR if attention is None else ON_FEATURES
-    looks = [recipe.material * surface[:, :7], recipe.place * positions, VELOCITY[0] * velocity]
+    colors = surface if attention is None else surface[:, : -material.shape[1]]
+    looks = [recipe.material * colors, recipe.place * positions, LIKE_VELOCITY * velocity]
     alike = likeness(torch.cat(looks if attention is None else [*looks, material], 1))
-    like, outer = weighted_sums(torch.cat([areas, on_border(positions, areas)], 1), alike).chunk(
-        2, 1
-    )
+    samples = torch.cat([areas, on_border(positions, areas)], 1)
+    like, outer = weighted_sums(samples, alike).chunk(2, 1)
     prior = (
         ((moves + DOUBT) / (1 + DOUBT - moves)).log()
         + recipe.still * still
@@ -103,7 +107,9 @@ def find_mover(regions: Regions, velocity: Tensor, moves: Tensor, still: Tensor)
     odds = (part + DOUBT) / ((like - part).relu() + DOUBT)
     evidence = torch.sigmoid(prior + recipe.appearance * odds.log())
 
-    links = link(positions, torch.cat([surface, VELOCITY[1] * velocity], 1), areas, 1e-3, 5)
+    links = link(
+        positions, torch.cat([surface, LINK_VELOCITY * velocity], 1), areas, LEAST_LINK, WINDOW
+    )
     leaks = LEAK * areas
     inverse, thresholds = diffusion_matrix(links, leaks), constant([THRESHOLD], areas)
     return settle(evidence, links, leaks, inverse, areas, thresholds, 0.0, STEEPNESS)

@@ -1,7 +1,6 @@
 """The public module: frames in, maps out. See docs/video.md."""
 
 from collections.abc import Iterable, Iterator
-from itertools import chain
 from typing import Any
 
 import torch
@@ -20,6 +19,7 @@ from torchsal.detectors.registry import as_detector
 from torchsal.detectors.video.cuts import FLASH, split_shots
 from torchsal.detectors.video.motion import Flow, ForeignFlow
 from torchsal.detectors.video.shot import CHUNK, follow
+from torchsal.ops.backend import use_backend
 
 
 class VideoSaliency(nn.Module):
@@ -70,12 +70,8 @@ class VideoSaliency(nn.Module):
         The maps are those of the whole clip, and memory does not grow with its length. Each frame
         is copied as it is read. A change in the frames' shape, dtype or device is a cut.
         """
-        return chain.from_iterable(self.shots(frames))
-
-    def shots(self, frames: Iterable[Any]) -> Iterator[Iterator[Tensor]]:
-        """As `stream`, but an iterator of maps for each shot. Use one up before taking the next."""
-        shots = split_shots(map(self._accept, frames))
-        return (follow(shot, self.detector, self.flow) for shot in shots)
+        for shot in split_shots(map(self._accept, frames), self.detector.backend):
+            yield from follow(shot, self.detector, self.flow)
 
     def _accept(self, frame: Any) -> Tensor:
         """A checked copy, as uint8 or as floats in [0, 1]."""
@@ -83,6 +79,7 @@ class VideoSaliency(nn.Module):
         if frame.ndim != 3:
             raise ValueError(f"expected frames of shape (3, H, W), got {tuple(frame.shape)}")
         if detector.check_range:
-            check_values([frame], detector.mean, detector.std)
+            with use_backend(detector.backend):
+                check_values([frame], detector.mean, detector.std)
         frame = frame[None].clone(memory_format=torch.contiguous_format)
         return undo_normalization(frame, detector.mean, detector.std)[0]

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from torchsal.detectors.base import Detector
+from torchsal.detectors.features import sample
 from torchsal.detectors.figure import Regions
 from torchsal.detectors.inputs import check_scores, to_working
 from torchsal.detectors.object import (
@@ -30,7 +31,7 @@ from torchsal.ops.resample import resize
 from torchsal.ops.startup import load_linalg
 from torchsal.ops.superpixels import paint, pool
 
-CHUNK = 6
+CHUNK = 6  # frames
 
 #: The share of the motion cue that lasts from one frame to the next, and to the one before.
 MEMORY, FORESIGHT = 0.87, 0.65
@@ -105,24 +106,49 @@ def _observe(window: Sequence[Tensor], detector: Detector, flow: ForeignFlow | N
     frames, (side, grid) = clip[1:-1], FEATURE_SCALE
     motion, has_two_ways = measure_motion(to_working(clip, flow_size(*clip.shape[-2:])), flow)
     working = detector._prepare(frames)
-    if isinstance(detector, ObjectSaliency):
-        still, features, boxes = detector._survey(working)
-    else:
-        still, features = check_scores(detector.score(working), working, type(detector)), None
-
-    source = working if min(working.shape[-2:]) >= side else to_working(frames, (side, side))
-    square = resize(source, (side, side))
+    square = to_working(working if min(working.shape[-2:]) >= side else frames, (side, side))
     lab, canvas = lab_and_smooth(square, exposure(square), side)
     centers, areas = superpixels(lab, canvas, grid)
-    regions = describe(centers, areas)
-    if features:
-        regions = with_features(regions, *features, boxes)
+    still, regions = _consult(detector, working, motion, describe(centers, areas))
+
     planes = torch.cat([resize(x, (side // 2,) * 2) for x in (lab, *motion, stretch(still))], 1)
     means = pool(planes, centers)[0][:, 5:].flatten(2)
     pooled, marked = Motion(*means[:, :-1].split([x.shape[1] for x in motion], 1)), means[:, -1:]
-    cue, flows = motion_cue(regions, pooled, has_two_ways), means[:, :4]
+    cue = motion_cue(regions, pooled, has_two_ways)
     votes = cue.clarity * torch.cat([torch.ones_like(marked), cue.moves, marked], 1)
-    return Chunk(frames, working, still, canvas, centers, regions, cue, votes, flows, motion.back)
+    return Chunk(
+        frames, working, still, canvas, centers, regions, cue, votes, means[:, :4], motion.back
+    )
+
+
+def _consult(
+    detector: Detector, working: Tensor, motion: Motion, regions: Regions
+) -> tuple[Tensor, Regions]:
+    """The still detector's scores for each frame, and the regions with any features of its.
+
+    It sees only the middle frame of each three. The flow leads the other two there.
+    """
+    frames = range(len(working))
+    keys = [min(frame - frame % 3 + 1, frames[-1]) for frame in frames]
+    ways = {1: motion.ahead, 0: torch.zeros_like(motion.ahead), -1: motion.back}
+    to_key = torch.stack([ways[keys[frame] - frame][frame] for frame in frames])
+    seen = torch.stack([working[key] for key in keys[::3]])
+
+    def tripled(values: Tensor) -> Tensor:
+        return torch.stack([values[frame // 3] for frame in frames])
+
+    if isinstance(detector, ObjectSaliency):
+        scores, features, boxes = detector._survey(seen)
+    else:
+        scores, features = check_scores(detector.score(seen), seen, type(detector)), None
+    if features:
+        places = regions.positions + sample(to_key, regions.positions).flip(1)
+        if boxes is not None:
+            places = (places + 0.5 - tripled(boxes[..., :1])) / tripled(boxes.diff()) - 0.5
+        regions = with_features(
+            regions, tripled(features.grid), tripled(features.attention), places
+        )
+    return warp(tripled(scores), to_key), regions
 
 
 def _conclude(chunks: list[Chunk], past: Past | None, detector: Detector) -> tuple[Tensor, Past]:
