@@ -7,6 +7,7 @@ from scipy.spatial import distance as spatial
 
 from benchmarks.toolkits import pysodmetrics_results, pysodmetrics_scores
 from torchsal import datasets, functional, metrics, segment
+from torchsal.metrics.objects import ObjectComparison, ObjectTruth
 from torchsal.ops.distance import distance_transform
 
 NAMES = ["mae", "max_f", "mean_f", "adaptive_f", "weighted_f", "s_measure", "e_measure", "iou"]
@@ -224,11 +225,22 @@ def test_an_accumulator_reads_a_mask_as_the_set_so_far_asks():
     assert accumulate(pairs).compute() == accumulate(expected).compute()
 
 
+def test_scoring_objects_reads_no_value_on_the_host():
+    """Tensors on the meta device have none, so whatever would wait for a GPU raises."""
+    masks, regions = (
+        torch.empty(2, 1, 5, 9, dtype=kind, device="meta") for kind in (torch.bool, torch.int32)
+    )
+    maps = torch.empty(3, *masks.shape, device="meta")
+    statistics = ObjectComparison(maps, ObjectTruth(masks, regions)).statistics()
+    assert statistics["segment_recall"].shape == statistics["weighted_f"].shape == (6,)
+
+
 def test_a_mask_from_a_one_bit_picture_scores_alike():
     saliency, mask = scene(0)
     pillows = torch.from_numpy(np.array(Image.fromarray(mask[0].numpy())))[None]
     assert pillows.view(torch.uint8).max() == 255  # though its dtype is bool
     assert accumulate([(saliency, pillows)]).compute() == accumulate([(saliency, mask)]).compute()
+    assert metrics.max_f(saliency, pillows) == metrics.max_f(saliency, mask)
 
 
 def test_a_mask_that_is_not_finite_is_refused():

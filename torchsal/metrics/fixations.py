@@ -12,7 +12,7 @@ from torchsal.metrics.scores import Scores, Statistics
 from torchsal.ops import fixations as ops
 
 BORJI_SPLITS = 100
-_MOST_DRAWS = 2**18  # an image; more would not move the score's third digit
+_MOST_DRAWS = 2**18  # an image; they leave the score a standard error of under 0.001
 _KEPT_SIZES = 8
 
 
@@ -81,14 +81,14 @@ class FixationTruth:
         An image's own fixations seed its draws, so they do not depend on batch, shard or device.
         """
         places = self.places.cpu().numpy()
-        drawn = torch.full(
-            (len(places), min(BORJI_SPLITS * places.shape[1], _MOST_DRAWS)), -1, device="cpu"
-        )
-        for image, row in enumerate(places):
+        count = min(BORJI_SPLITS * places.shape[1], _MOST_DRAWS)
+        drawn = np.full((len(places), count), -1, np.int64)
+        for row, out in zip(places, drawn, strict=True):
             own = row[row >= 0]
             generator = torch.Generator().manual_seed(int(own.sum()))
-            drawn[image, : BORJI_SPLITS * len(own)].random_(self.size.numel(), generator=generator)
-        return drawn.to(self.places.device)
+            some = torch.from_numpy(out[: BORJI_SPLITS * len(own)])
+            some.random_(self.size.numel(), generator=generator)
+        return torch.from_numpy(drawn).to(self.places.device)
 
 
 class FixationComparison:

@@ -9,14 +9,15 @@ from torchsal.metrics.scores import MaskScores, Statistics
 from torchsal.ops.levels import count_levels, region_totals
 from torchsal.ops.maps import extremes, widened
 from torchsal.ops.object_scores import CURVES, PARTS, SCORES, histogram_scores, mask_parts
+from torchsal.ops.regions import MIN_AREA
 from torchsal.ops.weighted_f import surroundings, weighted_f
 
 
 class ObjectTruth:
     """Bool masks `(..., 1, H, W)`, and what metrics derive from them, shared between methods.
 
-    With the images' `regions`, as `segment.mean_shift_regions` labels them, the salient ones are
-    scored too.
+    With the images' `regions`, as `segment.mean_shift_regions` labels them by default, the salient
+    ones are scored too.
     """
 
     def __init__(self, masks: Tensor, regions: Tensor | None = None) -> None:
@@ -36,7 +37,8 @@ class ObjectTruth:
         """`(B, 2, regions)`: how many pixels each region has, and how many of those are object."""
         assert self.regions is not None
         # A GPU would have to be waited for, so there every label that could occur gets a place.
-        count = int(self.regions.max()) + 1 if self.regions.is_cpu else self.regions[0].numel()
+        most = self.regions[0].numel() // MIN_AREA
+        count = 1 + (int(self.regions.amax()) if self.regions.is_cpu else most)
         planes = torch.ones_like(self.masks, dtype=torch.uint8), self.masks.byte()
         return torch.stack([region_totals(plane, self.regions, count) for plane in planes], 1)
 
@@ -53,7 +55,7 @@ class ObjectComparison:
 
     def statistics(self) -> Statistics:
         """All that `ObjectScores` accumulates; and given regions, all that `SegmentScores` does."""
-        scores, curves = self._from_histogram
+        scores, curves = self._from_histogram(self.truth.parts)
         found = dict(zip(SCORES + CURVES, scores.unbind(1) + curves.float().unbind(1), strict=True))
         found["weighted_f"] = self.weighted_f()
         statistics = {name: found[name] for name in ObjectScores._STATISTICS}
@@ -62,15 +64,21 @@ class ObjectComparison:
 
     def score(self, name: str) -> Tensor:
         """`(B,)` for one of `SCORES`, and `(B, 256)` for one of `CURVES`."""
-        scores, curves = self._from_histogram
+        if name == "s_measure":
+            scores, curves = self._from_histogram(self.truth.parts)
+        else:
+            scores, curves = self._without_quadrants
         return scores[:, SCORES.index(name)] if name in SCORES else curves[:, CURVES.index(name)]
 
     def weighted_f(self) -> Tensor:
         return weighted_f(self.levels, *map(self._for_each, self.truth.surroundings))
 
     @once
-    def _from_histogram(self) -> tuple[Tensor, Tensor]:
-        return histogram_scores(count_levels(self.levels, self._for_each(self.truth.parts), PARTS))
+    def _without_quadrants(self) -> tuple[Tensor, Tensor]:
+        return self._from_histogram(self.truth.masks.byte())
+
+    def _from_histogram(self, parts: Tensor) -> tuple[Tensor, Tensor]:
+        return histogram_scores(count_levels(self.levels, self._for_each(parts), PARTS))
 
     def _for_each(self, planes: Tensor) -> Tensor:
         maps, masks = self.levels.shape[0], planes.shape[0]

@@ -6,6 +6,8 @@ from torch import Tensor
 
 from torchsal.ops.dispatch import fused
 
+MIN_AREA = 20  # pixels of a region, in the protocol of Achanta et al.
+
 
 @fused(cpu="regions:join_modes")
 def join_modes(modes: Tensor, same: float, alike: float, min_area: int) -> Tensor:

@@ -12,9 +12,9 @@ from torchsal.detectors.inputs import check_layout, check_values
 from torchsal.ops.color import rgb_to_lab
 from torchsal.ops.maps import to_floats
 from torchsal.ops.mean_shift import mean_shift_filter
-from torchsal.ops.regions import join_modes
+from torchsal.ops.regions import MIN_AREA, join_modes
 
-SPATIAL_RADIUS, COLOR_RADIUS, MIN_AREA = 7, 10.0, 20  # of Achanta et al.
+SPATIAL_RADIUS, COLOR_RADIUS = 7, 10.0  # of Achanta et al.
 
 # EDISON's stopping rule.
 _SETTLED = 0.01
