@@ -1,4 +1,4 @@
-"""Cutting and centring patches, a row of each at a time; and painting all scales in one pass."""
+"""Centred patches and their gradient; and painting all scales in one pass."""
 
 from collections.abc import Sequence
 from functools import lru_cache
@@ -8,47 +8,15 @@ import torch
 from numpy import float32, ndarray
 from torch import Tensor
 
+from torchsal.kernels.cpu.cutting import cut_and_center, load_run, patch_layout
 from torchsal.kernels.cpu.rows import mix_rows
 from torchsal.kernels.cpu.runtime import inline, jit, parallel
 from torchsal.kernels.cpu.vectors import (
     WIDTH,
-    Lanes,
     load,
-    load_first,
     scratch,
-    spread,
     store,
-    store_first,
 )
-
-
-@inline
-def _run(images: ndarray, image: int, at: int) -> Lanes:
-    room = images.shape[1] - at
-    return load(images, (image, at)) if room >= WIDTH else load_first(images, (image, at), room)
-
-
-@jit
-def cut_and_center(
-    start: int, stop: int, images: ndarray, corners: ndarray, runs: ndarray, out: ndarray
-) -> None:
-    """`runs` holds where each run of a patch starts, in the image and in the patch."""
-    width, means = out.shape[1] // len(corners), scratch(len(runs), WIDTH)
-    for image in range(start, stop):
-        for run in range(len(runs)):
-            total = spread(0)
-            for corner in corners:
-                total += _run(images, image, corner + runs[run, 0])
-            store(means, (run, 0), total / len(corners))
-        for j in range(len(corners)):
-            for run in range(len(runs)):
-                values = _run(images, image, corners[j] + runs[run, 0]) - load(means, (run, 0))
-                at = j * width + runs[run, 1]
-                # A whole vector is quicker, and the next run overwrites its surplus.
-                if at + WIDTH <= out.shape[1]:
-                    store(out, (image, at), values)
-                else:
-                    store_first(out, (image, at), values, out.shape[1] - at)
 
 
 @jit
@@ -67,7 +35,7 @@ def _patches_backward(start: int, stop: int, grad: ndarray, size: int, out: ndar
                 for column in range(columns):
                     at = (y // size * columns + column) * entries + first
                     for x in range(0, size, WIDTH):
-                        values = _run(grad, image, at + x) - load(mean, first + x)
+                        values = load_run(grad, image, at + x) - load(mean, first + x)
                         store(line, column * size + x, values)
                 for x in range(width):
                     out[image, channel, y, x] = line[x] if x < columns * size else 0
@@ -105,15 +73,6 @@ def _paint_scales(start: int, stop: int, values: ndarray, sizes: ndarray, out: n
                 weights[2 * k], weights[2 * k + 1] = (1 - share) / len(sizes), share / len(sizes)
                 line += height // size
             mix_rows(lines.ravel(), starts, weights, out[image, y], 0, width)
-
-
-@lru_cache(256)
-def patch_layout(channels: int, height: int, width: int, size: int) -> tuple[ndarray, ndarray]:
-    """Where each patch starts in a flattened image, and its runs of up to a vector."""
-    rows, columns = np.ogrid[: height // size, : width // size]
-    channel, y, x = np.ogrid[:channels, :size, :size:WIDTH]
-    runs = np.stack([(channel * height + y) * width + x, (channel * size + y) * size + x], -1)
-    return (size * (rows * width + columns)).ravel(), runs.reshape(-1, 2)
 
 
 def centered_patches(planes: Tensor, size: int) -> Tensor:

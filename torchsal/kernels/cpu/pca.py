@@ -6,7 +6,7 @@ import numpy as np
 from numpy import float32, ndarray
 from torch import Tensor
 
-from torchsal.kernels.cpu.patches import cut_and_center, patch_layout
+from torchsal.kernels.cpu.cutting import cut_and_center, patch_layout
 from torchsal.kernels.cpu.products import dot
 from torchsal.kernels.cpu.runtime import in_turns, inline, jit
 from torchsal.kernels.cpu.vectors import WIDTH, load, load_first, scratch, spread, store
