@@ -1,7 +1,7 @@
 """Runs scripts/reproduce beside that of the release fd46cce, each as a process of its own.
 
 time    Both scripts on the same images. Targets: a third of the time, and scores within 0.005
-memory  The peak of `torchsal eval` on a part of ASD, and on all. Target: at most 100 MB more
+memory  The peak of an evaluation, by its images. Target: the statistics, and two passing copies
 
 Reports and figures take about as long for any number of images, so --every lowers the lead. The
 passes over the images are therefore timed too, and scaled to estimate the whole.
@@ -34,6 +34,15 @@ def clocked(*arguments, **options):
 torchsal.evaluate = clocked
 runpy.run_path("scripts/reproduce", run_name="__main__")
 """
+# The same images, since larger ones would need more room.
+REPEATED = """
+import sys, torch, torchsal
+root, out, count = sys.argv[1:]
+images = torch.utils.data.Subset(torchsal.datasets.ASD(root), [n % 20 for n in range(int(count))])
+with torchsal.evaluation.Checkpoint(out) as checkpoint:
+    torchsal.evaluate(["sr", "center"], images, segment=False, checkpoint=checkpoint)
+"""
+STATISTICS_KB = 4.1
 
 
 def run(tree: Path, *arguments: object) -> tuple[float, float]:
@@ -85,13 +94,13 @@ def compare_time(data: Path, out: Path, options: argparse.Namespace) -> bool:
 
 
 def compare_memory(data: Path, out: Path, options: argparse.Namespace) -> bool:
-    command = ROOT, "-m", "torchsal", "eval", "asd", data / "asd", "-m", "mspca,ft", "-o", out
-    command += "--no-segment", "--noise", 0, "--noise", 0.24, "--limit"
+    script = ROOT, "-c", REPEATED, data / "asd", out
     if not options.compiled:
-        run(*command, 2)
-    peaks = {count: run(*command, count)[1] for count in (200, 1000)}
-    print("; ".join(f"{count} images: {peak:.0f} MB" for count, peak in peaks.items()))
-    return peaks[1000] - peaks[200] <= 100
+        run(*script, 20)
+    few, many = (run(*script, count)[1] for count in (500, 3000))
+    growth = (many - few) * 1000 / 2500 / 2
+    print(f"500 images: {few:.0f} MB; 3000: {many:.0f} MB; {growth:.1f} kB an image and method")
+    return growth <= 3 * STATISTICS_KB
 
 
 def main() -> None:
