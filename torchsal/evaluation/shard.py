@@ -62,6 +62,8 @@ def merge(
 
     def joined(noise: float, label: str) -> Statistics:
         tables = [shard.statistics.pop((noise, label)) for shard in shards]
+        if shards[0].positions == coverage.positions:  # It is all there, and needs no copy.
+            return tables[0]
         return {name: torch.cat([table[name] for table in tables])[order] for name in tables[0]}
 
     return [
