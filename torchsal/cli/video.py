@@ -62,7 +62,8 @@ def video_command(
     try:
         import av
     except ImportError as error:
-        raise click.ClickException('video files need PyAV: pip install "av>=19.2"') from error
+        advice = 'video files need PyAV, the extra `video`: pip install "av>=19.2"'
+        raise click.ClickException(advice) from error
 
     import_torch()
     from torchsal import VideoSaliency
