@@ -69,5 +69,5 @@ def backend(request):
 
 def pytest_collection_modifyitems(items):
     """One worker starts on tests that need no Numba cache, while the other fills it."""
-    first = ("test_triton", "test_kernels_stay_in_bounds", "test_identity")
+    first = ("test_triton", "test_runs_in_onnxruntime", "test_traces_as_one_graph")
     items.sort(key=lambda item: not any(name in item.nodeid for name in first))

@@ -2,6 +2,7 @@ import pytest
 
 import torchsal
 from tests.pictures import photographs
+from torchsal.detectors.classic import DETECTORS as CLASSIC
 from torchsal.detectors.registry import DETECTORS
 
 
@@ -10,7 +11,9 @@ def pytest_generate_tests(metafunc):
     if "name" in metafunc.fixturenames:
         needed = {mark.args[0] for mark in metafunc.definition.iter_markers("needs")}
         names = [name for name, cls in DETECTORS.items() if needed <= cls.capabilities]
-        metafunc.parametrize("name", names)
+        slow = CLASSIC if metafunc.definition.get_closest_marker("slow_for_classic") else ()
+        marked = [pytest.param(x, marks=pytest.mark.slow) if x in slow else x for x in names]
+        metafunc.parametrize("name", marked)
 
 
 @pytest.fixture(autouse=True)

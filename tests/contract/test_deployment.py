@@ -12,6 +12,7 @@ from tests.pictures import photographs
 
 
 @pytest.mark.needs("compile")
+@pytest.mark.slow_for_classic
 def test_traces_as_one_graph(name, images):
     detector = torchsal.create(name, backend="torch")
     torch.compiler.reset()
@@ -27,6 +28,7 @@ def test_compiles_again_at_a_new_size(detector, images):
 
 
 @pytest.mark.needs("export")
+@pytest.mark.slow_for_classic
 def test_exports_without_torchsal_ops(detector, images):
     program = torch.export.export(detector, (torch.zeros_like(images),))
     assert not [node for node in program.graph.nodes if str(node.target).startswith("torchsal")]
@@ -47,6 +49,7 @@ def test_cuda_path_mixes_no_devices_and_reads_no_values(name):
 
 
 @pytest.mark.needs("onnx")
+@pytest.mark.slow_for_classic
 def test_runs_in_onnxruntime_at_any_batch(detector):
     onnxruntime = pytest.importorskip("onnxruntime")
     images = photographs(60, 80)

@@ -73,6 +73,7 @@ def test_features_of_one_class_differ_by_weights_and_settings(build):
     assert identity(0) == identity(0) != identity(1)
 
 
+@pytest.mark.slow
 def test_a_networks_identity_is_the_same_in_every_process(tiny_dino, tmp_path):
     tiny_dino.save_pretrained(tmp_path)
     script = """

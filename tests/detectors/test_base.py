@@ -107,4 +107,4 @@ def test_a_compiled_subclass_learns_as_an_eager_one_does():
         for model in (detector, torch.compile(detector, fullgraph=True, backend="aot_eager"))
     )
     assert eager.any()
-    torch.testing.assert_close(compiled, eager)
+    torch.testing.assert_close(compiled, eager, rtol=1e-4, atol=0)  # sums in another order

@@ -155,7 +155,7 @@ def test_mistakes_get_a_message(root, monkeypatch, dataset, arguments, message):
     assert message in output
 
 
-@pytest.mark.parametrize("dataset", ["folder", "toronto"])
+@pytest.mark.parametrize("dataset", ["folder", pytest.param("toronto", marks=pytest.mark.slow)])
 def test_two_processes_give_the_files_of_one(tmp_path, dataset):
     root = tmp_path / "set"
     if dataset == "folder":

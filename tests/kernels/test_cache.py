@@ -68,6 +68,7 @@ def past_the_end(values):
     return values[len(values)]
 
 
+@pytest.mark.slow
 def test_kernels_stay_in_bounds(folder):
     """Every kernel's cases, and every detector at awkward sizes, with Numba's checks on."""
     script = """

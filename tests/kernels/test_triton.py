@@ -22,10 +22,16 @@ def run(mode):
     return result.stdout
 
 
+def test_kernels_pass_their_first_use_checks_in_the_interpreter():
+    assert run("try").count("passes") >= len({op for op, *_ in CASES.values()})
+
+
+@pytest.mark.slow
 def test_kernels_agree_in_the_interpreter():
     assert run("interpret").count("agrees") == len(CASES)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("capability", ["75", "90"])
 def test_kernels_compile(capability):
     assert run(capability).count("builds") >= len({op for op, *_ in CASES.values()})

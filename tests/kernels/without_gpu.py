@@ -1,6 +1,6 @@
 """Checks of the Triton kernels that need no GPU. Each needs a process of its own.
 
-python -m tests.kernels.without_gpu interpret | 75 | 90 [CASE ...]
+python -m tests.kernels.without_gpu try | interpret | 75 | 90 [CASE ...]
 """
 
 import os
@@ -18,14 +18,20 @@ def bindings(names):
     return [binding for binding in both_ways if "cuda" in binding.kernels]
 
 
+def first_use(names):
+    """Run the first-use checks on CPU tensors, in Triton's interpreter."""
+    os.environ["TRITON_INTERPRET"] = "1"
+    for binding in bindings(names):
+        assert kernels.tried(binding.kernels["cuda"], binding.definition, "cpu"), binding
+        print(binding.kernels["cuda"], "passes")
+
+
 def interpret(names):
-    """Run the cases, and the first-use checks, on CPU tensors in Triton's interpreter."""
+    """Run the cases in the same way."""
     os.environ["TRITON_INTERPRET"] = "1"
     for name in names:
         check(name, "cpu", kernels_of="cuda")
         print(name, "agrees")
-    for binding in bindings(names):
-        assert kernels.tried(binding.kernels["cuda"], binding.definition, "cpu"), binding
 
 
 def build(names, capability):
@@ -50,4 +56,5 @@ def build(names, capability):
 
 if __name__ == "__main__":
     mode, names = sys.argv[1], sys.argv[2:] or list(CASES)
-    interpret(names) if mode == "interpret" else build(names, int(mode))
+    checks = {"try": first_use, "interpret": interpret}
+    checks[mode](names) if mode in checks else build(names, int(mode))

@@ -114,6 +114,7 @@ def test_a_coco_file_with_other_work_in_it_stays(tmp_path, case):
     assert run(source, out, *COCO, "--overwrite").exit_code == (case in ("foreign", "edited"))
 
 
+@pytest.mark.slow
 def test_two_ranks_write_one_coco_file(tmp_path):
     for name in "0.png", "2.png", "a/3.png":
         squares(tmp_path / "in" / name)

@@ -37,7 +37,7 @@ class ObjectDataset(SaliencyDataset):
         ValueError: Files clash; or, for an item, the ground truth has another size.
 
     Example:
-        >>> ECSSD("data/ecssd").masks[0].name
+        >>> torchsal.datasets.ECSSD("data/ecssd").masks[0].name
         'a.png'
     """
 
