@@ -2,7 +2,6 @@ import pytest
 
 import torchsal
 from tests.pictures import photographs
-from torchsal.detectors.classic import DETECTORS as CLASSIC
 from torchsal.detectors.registry import DETECTORS
 
 
@@ -11,7 +10,7 @@ def pytest_generate_tests(metafunc):
     if "name" in metafunc.fixturenames:
         needed = {mark.args[0] for mark in metafunc.definition.iter_markers("needs")}
         names = [name for name, cls in DETECTORS.items() if needed <= cls.capabilities]
-        slow = CLASSIC if metafunc.definition.get_closest_marker("slow_for_classic") else ()
+        slow = {x for mark in metafunc.definition.iter_markers("slow_for") for x in mark.args}
         marked = [pytest.param(x, marks=pytest.mark.slow) if x in slow else x for x in names]
         metafunc.parametrize("name", marked)
 

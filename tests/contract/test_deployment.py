@@ -9,10 +9,11 @@ from tests.contract.test_tensors import assert_same
 from tests.contract.test_training_loop import gradient
 from tests.devices import NoFloat64
 from tests.pictures import photographs
+from torchsal.detectors.classic import DETECTORS as CLASSIC
 
 
 @pytest.mark.needs("compile")
-@pytest.mark.slow_for_classic
+@pytest.mark.slow_for(*CLASSIC)
 def test_traces_as_one_graph(name, images):
     detector = torchsal.create(name, backend="torch")
     torch.compiler.reset()
@@ -28,7 +29,7 @@ def test_compiles_again_at_a_new_size(detector, images):
 
 
 @pytest.mark.needs("export")
-@pytest.mark.slow_for_classic
+@pytest.mark.slow_for(*CLASSIC, "object", "gaze")  # The test of ONNX exports those two.
 def test_exports_without_torchsal_ops(detector, images):
     program = torch.export.export(detector, (torch.zeros_like(images),))
     assert not [node for node in program.graph.nodes if str(node.target).startswith("torchsal")]
@@ -49,7 +50,7 @@ def test_cuda_path_mixes_no_devices_and_reads_no_values(name):
 
 
 @pytest.mark.needs("onnx")
-@pytest.mark.slow_for_classic
+@pytest.mark.slow_for(*CLASSIC, "mspca")
 def test_runs_in_onnxruntime_at_any_batch(detector):
     onnxruntime = pytest.importorskip("onnxruntime")
     images = photographs(60, 80)
