@@ -7,6 +7,7 @@ from itertools import cycle, islice
 import pytest
 import torch
 from torch import nn
+from torch._subclasses import FakeTensorMode
 from torch.nn import functional as F
 from torchvision.models.optical_flow import raft_small
 from torchvision.transforms.functional import to_pil_image
@@ -15,6 +16,7 @@ import torchsal
 from tests.pictures import noisy, photograph, photographs
 from torchsal import VideoSaliency
 from torchsal.detectors.video.cuts import split_shots
+from torchsal.detectors.video.shot import follow
 
 HEIGHT, WIDTH = 90, 160
 
@@ -147,6 +149,21 @@ def test_odd_clips_have_maps(shape):
     maps = VideoSaliency()(noisy(torch.zeros(shape)))
     assert maps.shape == (shape[0], 1, *shape[2:])
     assert ((maps >= 0) & (maps <= 1)).all()
+
+
+def test_a_list_of_frames_gives_a_list_of_maps():
+    frames, video = photographs(40, 48)[:1].expand(2, -1, -1, -1), torchsal.VideoSaliency()
+    torch.testing.assert_close(video(list(frames)), list(video(frames)))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["object", "gaze"])
+def test_a_shot_on_cuda_mixes_no_devices_and_reads_no_values(name):
+    detector = torchsal.create(name)
+    with FakeTensorMode(allow_non_fake_inputs=True):
+        frames = (torch.empty(3, 40, 48, device="cuda") for _ in range(2))
+        maps = list(follow(frames, detector, None))
+    assert [(x.device.type, x.shape) for x in maps] == [("cuda", (1, 40, 48))] * 2
 
 
 def test_a_plain_module_is_a_detector():

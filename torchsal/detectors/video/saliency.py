@@ -26,7 +26,8 @@ class VideoSaliency(nn.Module):
     """Maps a (T, 3 or 1, H, W) clip to steady (T, 1, H, W) saliency that favours what moves.
 
     Frames and maps are as for `Detector`. Each shot is treated alone, and where nothing moves but
-    the camera, the maps are the still detector's. They have no gradient.
+    the camera, the maps are the still detector's. They have no gradient. A list of frames gives a
+    list of maps.
 
     Args:
         detector: A name or a module. "object" and "object-dino" mark the figure that moves;
@@ -56,7 +57,9 @@ class VideoSaliency(nn.Module):
         self.detector = module if isinstance(module, Detector) else Adapter(module)
         self.flow = None if flow is None else ForeignFlow(flow)
 
-    def forward(self, frames: Tensor) -> Tensor:
+    def forward(self, frames: Any) -> Any:
+        if isinstance(frames, list | tuple):
+            return list(self.stream(frames))
         if check_layout(frames).ndim != 4:
             raise ValueError(f"expected a clip of shape (T, 3, H, W), got {tuple(frames.shape)}")
         maps = new_maps(frames)
