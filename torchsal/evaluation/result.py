@@ -93,7 +93,7 @@ class Evaluation(Mapping[str, dict[str, float]]):
 
     @cached_property
     def paired_tests(self) -> dict[str, Tests]:
-        """`{metric: {(label, other): PairedTest}}`, for every two methods in either order."""
+        """By metric, and then by two labels in either order, their `PairedTest`."""
         return compare_pairs(self.accumulators)
 
     def per_image(self, label: str) -> dict[str, Tensor]:
