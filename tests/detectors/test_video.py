@@ -15,6 +15,8 @@ from torchvision.transforms.functional import to_pil_image
 import torchsal
 from tests.pictures import noisy, photograph, photographs
 from torchsal import VideoSaliency
+from torchsal.detectors.features import Backbone
+from torchsal.detectors.video.closeup import look_closer
 from torchsal.detectors.video.cuts import split_shots
 from torchsal.detectors.video.shot import follow
 
@@ -58,6 +60,18 @@ def test_features_take_part(tiny_dino, device):
     frames, masks = walk([20, 22, 24])
     maps = VideoSaliency("object-dino")(frames.to(device))
     assert overlap(maps, masks) > 0.6
+
+
+def test_a_closer_look_mends_an_outline_but_keeps_to_its_figure(device):
+    images, maps = pan(2, 0), torch.zeros(3, 1, 240, 240)
+    images[..., 36:54, 96:112] = torch.tensor([0.1, 0.3, 0.9]).view(3, 1, 1)
+    maps[0, :, 96:144, 144:168] = maps[1, :, 99:149, 146:171] = maps[2, :, 76:90, 130:138] = 1
+    truth, rough = maps[0] > 0.5, maps[1:]
+    boxes = torch.tensor([[0.3, 0.7], [0.52, 0.78]]).repeat(2, 1, 1)
+    inputs = (x.to(device) for x in (rough, boxes, images, torch.zeros(2, 2, 4, 4)))
+    near, elsewhere = look_closer(*inputs, Backbone(nn.AdaptiveAvgPool2d(20)))
+    assert overlap(near, truth) > 0.85 > 0.75 > overlap(rough[0], truth)
+    assert torch.equal(elsewhere.cpu(), rough[1])
 
 
 def test_gaze_turns_to_what_moves(device):

@@ -16,18 +16,22 @@ from torchsal.ops.hypotheses import centered, on_border, settle
 class Recipe(NamedTuple):
     """The constants that differ with and without features."""
 
+    memory: float  # the share of the cue that lasts from one frame to the next,
+    foresight: float  # and to the one before
     material: float  # what the surface descriptor counts for in the regions' likeness,
     place: float  # and their positions
     appearance: float  # the log odds' slopes: in a region's density in the figure over the ground,
     still: float  # in the still detector's map,
+    attention: float  # in the logarithm of a network's attention,
     remoteness: float  # in the squared distance from the middle,
     commonness: float  # in the logarithm of the area of like regions,
     border: float  # and in those regions' share of the border
     bias: float
+    leak: float  # of the diffusion
 
 
-ON_COLOR = Recipe(0.65, 2.9, 3.3, 1.7, -4.0, -0.58, -5.6, -0.3)
-ON_FEATURES = Recipe(0.22, 1.0, 3.3, 1.7, -3.6, -0.5, -6.0, -0.4)
+ON_COLOR = Recipe(0.87, 0.65, 0.65, 2.9, 3.3, 1.7, 0.0, -4.0, -0.58, -5.6, -0.3, 0.03)
+ON_FEATURES = Recipe(0.8, 0.8, 0.22, 1.0, 3.3, 3.2, 0.6, -3.6, -0.5, -6.0, -2.0, 0.08)
 
 LEAST_ERROR = 0.13  # in matching a neighbouring frame, for a contrast of 1
 MIDDLE = 0.33  # the sigma of the window in which a frame's peak speed is taken
@@ -37,7 +41,7 @@ MIDWAY, MARGIN, SHARPNESS = 0.585, 0.57, 2.85
 CLARITY = 2.4  # a frame counts for this power of its peak speed over its usual one
 DOUBT = 0.02  # that the cue always leaves
 LIKE_VELOCITY, LINK_VELOCITY = 0.85, 2.7  # what a peak speed counts for in likeness, and in links
-LEAK, LEAST_LINK, THRESHOLD = 0.03, 1e-3, 0.48  # as in `figure.Recipe`
+LEAST_LINK, THRESHOLD = 1e-3, 0.48  # as in `figure.Recipe`
 #: A region surely moves if its flow matches so many times better than the camera's, in two
 #: neighbouring frames or in one;
 PROOF, LONE_PROOF = 1.45, 1.8
@@ -86,10 +90,11 @@ def ramp(values: Tensor, low: float, high: float) -> Tensor:
     return ((values - low) / (high - low)).clamp(0, 1)
 
 
-def find_mover(regions: Regions, velocity: Tensor, moves: Tensor, still: Tensor) -> Tensor:
+def find_mover(
+    regions: Regions, velocity: Tensor, moves: Tensor, still: Tensor, recipe: Recipe
+) -> Tensor:
     """(B, 1, N): how surely each region is figure, given a steadied `Cue` and still map."""
     positions, areas, material, surface, attention = regions
-    recipe = ON_COLOR if attention is None else ON_FEATURES
     colors = surface if attention is None else surface[:, : -material.shape[1]]
     looks = [recipe.material * colors, recipe.place * positions, LIKE_VELOCITY * velocity]
     alike = likeness(torch.cat(looks if attention is None else [*looks, material], 1))
@@ -103,6 +108,8 @@ def find_mover(regions: Regions, velocity: Tensor, moves: Tensor, still: Tensor)
         + recipe.border * outer / like
         + recipe.bias
     )
+    if attention is not None:
+        prior = prior + recipe.attention * attention
     part = weighted_sums(areas * prior.sigmoid(), alike)
     odds = (part + DOUBT) / ((like - part).relu() + DOUBT)
     evidence = torch.sigmoid(prior + recipe.appearance * odds.log())
@@ -110,6 +117,6 @@ def find_mover(regions: Regions, velocity: Tensor, moves: Tensor, still: Tensor)
     links = link(
         positions, torch.cat([surface, LINK_VELOCITY * velocity], 1), areas, LEAST_LINK, WINDOW
     )
-    leaks = LEAK * areas
+    leaks = recipe.leak * areas
     inverse, thresholds = diffusion_matrix(links, leaks), constant([THRESHOLD], areas)
     return settle(evidence, links, leaks, inverse, areas, thresholds, 0.0, STEEPNESS)

@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 
 from torchsal.detectors.base import Detector
-from torchsal.detectors.features import sample
 from torchsal.detectors.figure import Regions
 from torchsal.detectors.inputs import check_scores, to_working
 from torchsal.detectors.object import (
@@ -19,9 +18,11 @@ from torchsal.detectors.object import (
     lab_and_smooth,
     superpixels,
 )
-from torchsal.detectors.regions import describe, with_features
+from torchsal.detectors.regions import describe
+from torchsal.detectors.video.closeup import box_around, look_closer
+from torchsal.detectors.video.keys import flow_to_keys, from_keys, keys_of, with_key_features
 from torchsal.detectors.video.motion import ForeignFlow, Motion, flow_size, measure_motion
-from torchsal.detectors.video.mover import Cue, find_mover, motion_cue, ramp
+from torchsal.detectors.video.mover import ON_COLOR, ON_FEATURES, Cue, find_mover, motion_cue, ramp
 from torchsal.detectors.video.tracks import accumulate, track
 from torchsal.ops.backend import use_backend
 from torchsal.ops.filters import gaussian_blur
@@ -33,8 +34,6 @@ from torchsal.ops.superpixels import paint, pool
 
 CHUNK = 6  # frames
 
-#: The share of the motion cue that lasts from one frame to the next, and to the one before.
-MEMORY, FORESIGHT = 0.87, 0.65
 #: How far a map goes in each frame towards the moving figure, or towards the still detector's.
 MOVING_RATE, STILL_RATE = 0.7, 0.2
 NEW_VIEW = 0.12  # the latter goes all the way if the camera moves by this share of the side
@@ -56,7 +55,8 @@ class Chunk(NamedTuple):
     cue: Cue
     votes: Tensor  # (B, 3, N): 1, the cue and the still map, each times the frame's clarity
     flows: Tensor  # (B, 4, N): the superpixels' flow ahead and back
-    back: Tensor  # the dense flow back
+    back: Tensor  # the dense flow back,
+    to_key: Tensor  # and to the key frame
 
 
 class Past(NamedTuple):
@@ -109,51 +109,36 @@ def _observe(window: Sequence[Tensor], detector: Detector, flow: ForeignFlow | N
     square = to_working(working if min(working.shape[-2:]) >= side else frames, (side, side))
     lab, canvas = lab_and_smooth(square, exposure(square), side)
     centers, areas = superpixels(lab, canvas, grid)
-    still, regions = _consult(detector, working, motion, describe(centers, areas))
+    to_key = flow_to_keys(motion)
+    still, regions = _consult(detector, working, to_key, describe(centers, areas))
 
     planes = torch.cat([resize(x, (side // 2,) * 2) for x in (lab, *motion, stretch(still))], 1)
     means = pool(planes, centers)[0][:, 5:].flatten(2)
     pooled, marked = Motion(*means[:, :-1].split([x.shape[1] for x in motion], 1)), means[:, -1:]
     cue = motion_cue(regions, pooled, has_two_ways)
     votes = cue.clarity * torch.cat([torch.ones_like(marked), cue.moves, marked], 1)
-    return Chunk(
-        frames, working, still, canvas, centers, regions, cue, votes, means[:, :4], motion.back
-    )
+    flows = means[:, :4], motion.back, to_key
+    return Chunk(frames, working, still, canvas, centers, regions, cue, votes, *flows)
 
 
 def _consult(
-    detector: Detector, working: Tensor, motion: Motion, regions: Regions
+    detector: Detector, working: Tensor, to_key: Tensor, regions: Regions
 ) -> tuple[Tensor, Regions]:
-    """The still detector's scores for each frame, and the regions with any features of its.
-
-    It sees only the middle frame of each three. The flow leads the other two there.
-    """
-    frames = range(len(working))
-    keys = [min(frame - frame % 3 + 1, frames[-1]) for frame in frames]
-    ways = {1: motion.ahead, 0: torch.zeros_like(motion.ahead), -1: motion.back}
-    to_key = torch.stack([ways[keys[frame] - frame][frame] for frame in frames])
-    seen = torch.stack([working[key] for key in keys[::3]])
-
-    def tripled(values: Tensor) -> Tensor:
-        return torch.stack([values[frame // 3] for frame in frames])
-
+    """The still detector's scores for each frame, and the regions with any features of its."""
+    seen = torch.stack([working[key] for key in keys_of(len(working))])
     if isinstance(detector, ObjectSaliency):
         scores, features, boxes = detector._survey(seen)
     else:
         scores, features = check_scores(detector.score(seen), seen, type(detector)), None
     if features:
-        places = regions.positions + sample(to_key, regions.positions).flip(1)
-        if boxes is not None:
-            places = (places + 0.5 - tripled(boxes[..., :1])) / tripled(boxes.diff()) - 0.5
-        regions = with_features(
-            regions, tripled(features.grid), tripled(features.attention), places
-        )
-    return warp(tripled(scores), to_key), regions
+        regions = with_key_features(regions, regions.positions, to_key, features, boxes)
+    return warp(from_keys(scores, len(working)), to_key), regions
 
 
 def _conclude(chunks: list[Chunk], past: Past | None, detector: Detector) -> tuple[Tensor, Past]:
     """The maps of the first chunk, given the next one too if there is any."""
     now, count = chunks[0], len(chunks[0].frames)
+    recipe = ON_COLOR if now.regions.attention is None else ON_FEATURES
     centers, votes, flows, activity = (
         torch.cat(x)
         for x in zip(*((c.centers, c.votes, c.flows, c.cue.activity) for c in chunks), strict=True)
@@ -161,27 +146,32 @@ def _conclude(chunks: list[Chunk], past: Past | None, detector: Detector) -> tup
     earlier = torch.cat([(past or now).centers[:1], now.centers[:-1]])
     back = track(now.centers, now.flows[:, 2:], earlier)
     ahead = track(centers, flows[:, :2], centers.roll(-1, 0))
-    so_far = accumulate(now.votes, back, range(count), MEMORY, past and past.votes)
-    to_come = accumulate(votes, ahead, reversed(range(len(votes))), FORESIGHT)[::-1][:count]
+    so_far = accumulate(now.votes, back, range(count), recipe.memory, past and past.votes)
+    to_come = accumulate(votes, ahead, reversed(range(len(votes))), recipe.foresight)[::-1][:count]
     weight, moves, marked = (torch.stack(so_far) + torch.stack(to_come) - now.votes).split(1, 1)
-    figure = find_mover(now.regions, now.cue.velocity, moves / weight, marked / weight)
+    figure = find_mover(now.regions, now.cue.velocity, moves / weight, marked / weight, recipe)
+
+    hold = ramp(activity.mean(0), *LASTING)
+    hold = hold if past is None else torch.maximum(hold, PATIENCE * past.hold)
+    rates = MOVING_RATE * hold * activity[:count]
 
     painted = paint(now.canvas, now.centers, figure.view_as(now.centers[:, :1]))
     if isinstance(detector, ObjectSaliency):
         moving = resize(painted, now.still.shape[-2:])
+        if detector.features and hold > 0:
+            boxes = box_around(figure, now.regions)
+            moving = look_closer(moving, boxes, now.working, now.to_key, detector.features)
     else:
         boost = resize(gaussian_blur(resize(painted, (48, 48)), BLUR), now.still.shape[-2:])
         low = now.still.amin((2, 3), keepdim=True)
         moving = now.still + (now.still - low) * (EMPHASIS - 1) * boost
 
-    hold = ramp(activity.mean(0), *LASTING)
-    hold = hold if past is None else torch.maximum(hold, PATIENCE * past.hold)
     travel = now.flows[:, 2:].mean(2, keepdim=True).norm(dim=1, keepdim=True)
     still_rates = (1 - hold) * (STILL_RATE + travel / NEW_VIEW).clamp(max=1)
     scores = [now.still[:1].lerp(moving[:1], hold) if past is None else past.scores]
     for frame in range(count):
         carried = warp(scores[-1], now.back[frame, None])
         carried.lerp_(now.still[frame], still_rates[frame])
-        scores.append(carried.lerp_(moving[frame], MOVING_RATE * hold * activity[frame]))
+        scores.append(carried.lerp_(moving[frame], rates[frame]))
     maps = detector._finish(torch.cat(scores[1:]), now.working, now.frames)
     return maps, Past(now.centers[-1:], so_far[-1], scores[-1], hold)
