@@ -4,6 +4,7 @@ import re
 import shlex
 from pathlib import Path
 
+import pytest
 import torch
 
 from tests.files import TORCHRUN, contents, fill, launch
@@ -44,6 +45,7 @@ def test_augmentation():
     torch.testing.assert_close(names["labels"].sum(1), torch.ones(8))
 
 
+@pytest.mark.slow
 def test_a_cluster_job(tmp_path):
     fill(tmp_path / "photos", "a.jpg", "b/c.jpg", "b/d.jpg", "unlisted.png")
     script = CLUSTER_JOB.replace("torchrun --standalone", shlex.join(TORCHRUN))

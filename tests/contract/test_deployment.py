@@ -29,7 +29,7 @@ def test_compiles_again_at_a_new_size(detector, images):
 
 
 @pytest.mark.needs("export")
-@pytest.mark.slow_for(*CLASSIC, "object", "gaze")  # The test of ONNX exports those two.
+@pytest.mark.slow_for(*CLASSIC, "gaze")  # The test of ONNX exports that one.
 def test_exports_without_torchsal_ops(detector, images):
     program = torch.export.export(detector, (torch.zeros_like(images),))
     assert not [node for node in program.graph.nodes if str(node.target).startswith("torchsal")]
@@ -50,7 +50,7 @@ def test_cuda_path_mixes_no_devices_and_reads_no_values(name):
 
 
 @pytest.mark.needs("onnx")
-@pytest.mark.slow_for(*CLASSIC, "mspca")
+@pytest.mark.slow_for(*CLASSIC, "object", "mspca")
 def test_runs_in_onnxruntime_at_any_batch(detector):
     onnxruntime = pytest.importorskip("onnxruntime")
     images = photographs(60, 80)

@@ -158,6 +158,7 @@ def test_correlates_with_the_benchmark_maps(name, settings, label, least, data_r
     assert np.median(correlations) >= least
 
 
+@pytest.mark.slow
 def test_reproduce_writes_every_table_and_figure(tmp_path, pytestconfig, monkeypatch):
     reports = []  # Drawing them takes seconds.
     monkeypatch.setattr("torchsal.evaluation.save_report", lambda _, x: reports.append(x.name))

@@ -18,17 +18,17 @@ def bindings(names):
     return [binding for binding in both_ways if "cuda" in binding.kernels]
 
 
-def first_use(names):
+def first_use(names, backward=False):
     """Run the first-use checks on CPU tensors, in Triton's interpreter."""
     os.environ["TRITON_INTERPRET"] = "1"
-    for binding in bindings(names):
+    for binding in (x for x in bindings(names) if backward or x in BINDINGS.values()):
         assert kernels.tried(binding.kernels["cuda"], binding.definition, "cpu"), binding
         print(binding.kernels["cuda"], "passes")
 
 
 def interpret(names):
-    """Run the cases in the same way."""
-    os.environ["TRITON_INTERPRET"] = "1"
+    """Run those of the backward passes too, and then the cases."""
+    first_use(names, backward=True)
     for name in names:
         check(name, "cpu", kernels_of="cuda")
         print(name, "agrees")

@@ -76,6 +76,7 @@ def test_a_metric_is_still_an_accumulator():
     torch.testing.assert_close(scores.statistics(), whole.statistics())
 
 
+@pytest.mark.slow
 def test_two_ranks_of_lightning(tmp_path):
     pytest.importorskip("lightning")
     ranks = [launch(sys.executable, __file__, rank, cwd=tmp_path) for rank in (0, 1)]
